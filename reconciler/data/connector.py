@@ -55,6 +55,11 @@ class Connector(Reader):
         """Those of our own tables that are known to exist."""
 
     @contextmanager
+    def autocommit(self) -> Iterator[None]:
+        """Within it, a statement commits by itself unless the SQL has begun a transaction."""
+        yield
+
+    @contextmanager
     def writing(self, table: TableName) -> Iterator[Writing]:
         """One transaction, during which no other load writes to `table`."""
         self.begin(to_write=True)

@@ -1,6 +1,8 @@
 """The `sql` task."""
 
 import re
+from collections.abc import Iterable
+from itertools import groupby, islice
 
 from reconciler.data.connector import Connector
 from reconciler.data.reader import Result
@@ -8,46 +10,34 @@ from reconciler.data.script import Script
 from reconciler.data.session import Outcome, Session
 from reconciler.model.jobs import Transformation
 from reconciler.model.sql import Sql
+from reconciler.sql.transactions import ends_transaction, in_our_transaction, may_commit_as_ddl
 
 _ROWS_LOGGED = 20
-_OUTSIDE_TRANSACTIONS = re.compile(
-    r"(?:VACUUM|BEGIN|START\s+TRANSACTION|COMMIT|ROLLBACK|CHECKPOINT|ATTACH|DETACH|PRAGMA\s+(?:journal|foreign)\w+"
-    r"|(?:CREATE|DROP)\s+DATABASE|(?:CREATE|DROP|REINDEX)\s+(?:\w+\s+){1,2}CONCURRENTLY)\b",
-    re.IGNORECASE,
-)
-_KEEPS_TRANSACTION = re.compile(r"\(|(?:SELECT|INSERT|UPDATE|DELETE|MERGE|REPLACE|WITH)\b", re.IGNORECASE)
 _REPLACES_TABLE = re.compile(r"CREATE\s+OR\s+REPLACE\s+TABLE\s", re.IGNORECASE)
 
 
 def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> Outcome:
     """With `sets_variables`, the columns of the last result's first row become variables."""
-    was_open = session.has_uncommitted_tasks
     with session.connection("destination") as connector:
         timeout = task.statement_timeout
         defaults = session.job.defaults
         connector.watchdog.limit = (
             defaults and defaults.statement_timeout if timeout is None else timeout
         ) or 0
-        script = Script(task, session, connector)
-        is_atomic = task.transaction and not any(map(_OUTSIDE_TRANSACTIONS.match, script.drafts))
-        if was_open and not is_atomic:
-            connector.commit()
-            session.has_uncommitted_tasks = False
-        elif is_atomic and not was_open:
-            connector.begin()
-        changed, result = 0, Result(0)
-        for statement in script:
-            session.log("debug", statement)
-            if not (connector.has_transactional_ddl or _KEEPS_TRANSACTION.match(statement)):
-                connector.commit()  # As the statement itself would.
-                session.has_uncommitted_tasks = False
-            result = _run(statement, connector)
-            changed += result.changed
-        can_be_undone = connector.has_transactional_ddl or all(map(_KEEPS_TRANSACTION.match, script.drafts))
-        is_left_open = is_atomic and can_be_undone and _is_followed_by_sql(name, session)
-        if not is_left_open and (is_atomic or not connector.has_transactional_ddl):
-            connector.commit()
-        session.has_uncommitted_tasks = is_left_open
+        script, execution = Script(task, session, connector), _Execution(session, connector)
+        ours = in_our_transaction(script.drafts, task.transaction)
+        is_atomic = all(ours) and not any(map(ends_transaction, script.drafts))
+        if not is_atomic:
+            execution.commit()
+        statements = iter(script)
+        for is_ours, stretch in groupby(ours):
+            run = execution.in_transaction if is_ours else execution.as_written
+            run(islice(statements, len(list(stretch))))
+        can_be_undone = connector.has_transactional_ddl or not any(map(may_commit_as_ddl, script.drafts))
+        if not (is_atomic and can_be_undone and _is_followed_by_sql(name, session)):
+            execution.commit()
+        session.has_uncommitted_tasks = execution.is_open
+    changed, result = execution.changed, execution.last
     if sets_variables and result.rows:
         values = ("" if value is None else str(value) for value in result.rows[0])
         named = dict(zip(result.columns, values, strict=True))
@@ -58,13 +48,45 @@ def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> O
     return Outcome(changed)
 
 
-def _run(statement: str, connector: Connector) -> Result:
-    if connector.dialect not in ("duckdb", "snowflake") and (head := _REPLACES_TABLE.match(statement)):
-        from reconciler.data.replacing import replace_table
+class _Execution:
+    """Runs a task's statements. The transaction of the tasks before it may still be open."""
 
-        return Result(replace_table(statement[head.end() :], connector))
-    with connector.watchdog:
-        return connector.run(statement, _ROWS_LOGGED)
+    def __init__(self, session: Session, connector: Connector) -> None:
+        self._session, self._connector = session, connector
+        self.is_open = session.has_uncommitted_tasks
+        self.changed, self.last = 0, Result(0)
+
+    def in_transaction(self, statements: Iterable[str]) -> None:
+        for statement in statements:
+            if not self._connector.has_transactional_ddl and may_commit_as_ddl(statement):
+                self.commit()  # As the statement itself would.
+            if not self.is_open:
+                self._connector.begin()
+            self._run(statement)
+            self.is_open = not ends_transaction(statement)
+
+    def as_written(self, statements: Iterable[str]) -> None:
+        self.commit()
+        with self._connector.autocommit():
+            for statement in statements:
+                self._run(statement)
+
+    def commit(self) -> None:
+        if self.is_open:
+            self._connector.commit()
+        self.is_open = self._session.has_uncommitted_tasks = False
+
+    def _run(self, statement: str) -> None:
+        connector = self._connector
+        self._session.log("debug", statement)
+        if connector.dialect not in ("duckdb", "snowflake") and (head := _REPLACES_TABLE.match(statement)):
+            from reconciler.data.replacing import replace_table
+
+            self.last = Result(replace_table(statement[head.end() :], connector))
+        else:
+            with connector.watchdog:
+                self.last = connector.run(statement, _ROWS_LOGGED)
+        self.changed += self.last.changed
 
 
 def _is_followed_by_sql(name: str, session: Session) -> bool:

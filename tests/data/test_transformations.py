@@ -53,7 +53,12 @@ def test_a_transformation_is_one_transaction_and_a_retry_repeats_all_of_it(datab
 
 @pytest.mark.parametrize(
     ("kind", "committing"),
-    [("mysql", "CREATE TABLE u (id INT)"), ("postgres", "VACUUM t"), ("sqlite", "VACUUM")],
+    [
+        ("mysql", "CREATE TABLE u (id INT)"),
+        ("postgres", "VACUUM t"),
+        ("generic", "VACUUM t"),
+        ("sqlite", "VACUUM"),
+    ],
 )
 def test_a_task_that_a_later_statement_commits_counts_as_done(database, kind, committing):
     db = database(kind)
@@ -61,6 +66,49 @@ def test_a_task_that_a_later_statement_commits_counts_as_done(database, kind, co
     done = transform(db, "INSERT INTO t VALUES (1)", committing, "SELECT * FROM missing")
     assert [task.status for task in done.tasks] == ["SUCCESS", "SUCCESS", "FAILED"]
     assert db("SELECT * FROM t") == [(1,)]
+
+
+ONE, TWO, FAULT = "INSERT INTO t VALUES (1)", "INSERT INTO t VALUES (2)", "SELECT * FROM missing"
+
+
+@on_each
+@pytest.mark.parametrize(
+    ("tasks", "kept"),
+    [
+        ([f"BEGIN; {ONE}; ROLLBACK"], []),
+        ([f"BEGIN; {ONE}; COMMIT; {TWO}"], [1, 2]),
+        ([f"BEGIN; {ONE}; COMMIT; {TWO}; {FAULT}"], [1]),
+        ([f"BEGIN; {ONE}; CREATE TEMPORARY TABLE x (a INT); {FAULT}; COMMIT"], []),
+        ([f"{ONE}; CREATE TEMPORARY TABLE x (a INT); {FAULT}"], []),
+        ([f"{ONE}; COMMIT; {TWO}; ROLLBACK"], [1]),
+        ([ONE, f"{TWO}; ROLLBACK"], [1]),
+        ([{"sql": f"{ONE}; COMMIT; {TWO}", "transaction": False}], [1, 2]),
+        ([ONE, {"sql": f"{TWO}; {FAULT}", "transaction": False}], [1, 2]),
+        ([{"sql": ONE, "transaction": False}, f"{TWO}; {FAULT}"], [1]),
+    ],
+)
+def test_every_database_keeps_what_the_sql_commits_and_no_more(database, kind, tasks, kept):
+    db = database(kind)
+    db("CREATE TABLE t (id INT)")
+    error = transform(db, *tasks).error
+    assert "missing" in error if FAULT in str(tasks) else error is None
+    assert db("SELECT * FROM t ORDER BY id") == [(id_,) for id_ in kept]
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "sqlite", "generic"])
+@pytest.mark.parametrize("around", ["{}", "BEGIN; {}; COMMIT"])
+def test_a_savepoint_undoes_only_what_follows_it(database, kind, around):
+    db = database(kind)
+    db("CREATE TABLE t (id INT)")
+    assert transform(db, around.format(f"{ONE}; SAVEPOINT a; {TWO}; ROLLBACK TO SAVEPOINT a")).error is None
+    assert db("SELECT * FROM t") == [(1,)]
+
+
+def test_a_transaction_that_would_be_left_open_is_refused(database):
+    db = database("sqlite")
+    db("CREATE TABLE t (id INT)")
+    assert "a BEGIN without a COMMIT" in transform(db, f"{ONE}; begin; {TWO}").error
+    assert db("SELECT * FROM t") == []
 
 
 @on_each

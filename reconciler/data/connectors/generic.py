@@ -88,10 +88,20 @@ class Generic(Connector):
         with _plain_errors():
             self.driver.commit()
 
+    @contextmanager
+    def autocommit(self) -> Iterator[None]:
+        self._isolate("AUTOCOMMIT")
+        yield
+        self._isolate(self.driver.default_isolation_level)
+
+    def _isolate(self, level: Any) -> None:
+        self.commit()
+        with _plain_errors():
+            self.driver.execution_options(isolation_level=level)
+
     def begin_snapshot(self, shared: Any) -> None:
         if self.dialect in ("postgres", "mysql"):
-            self.commit()
-            self.driver.execution_options(isolation_level="REPEATABLE READ")
+            self._isolate("REPEATABLE READ")
 
     def interrupt(self) -> None:
         """DB-API has no way to cancel. Where the driver has none either, a load stops at its next batch."""

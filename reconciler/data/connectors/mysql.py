@@ -99,6 +99,11 @@ class MySql(Connector):
         """With autocommit off, a new transaction starts after each statement that commits by itself."""
         self.execute("SET autocommit = 0")
 
+    @contextmanager
+    def autocommit(self) -> Iterator[None]:
+        self.execute("SET autocommit = 1")
+        yield
+
     def begin_snapshot(self, shared: Any) -> None:
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
