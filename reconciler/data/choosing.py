@@ -226,7 +226,7 @@ def _analysed(result: Table, dialect: str, source: Connector) -> Table:
     find = cache(source.find)
 
     def describe(name: str) -> dict[str, str]:
-        return _types_in(find(TableName.parse(name)))
+        return _types_in(find(TableName.parse(name)), source)
 
     tree = dialects.parse_for(source.dialect, result.query or "", dialect, describe)[-1]
     found = [(node, table) for node, name in dialects.tables_in(tree) if (table := find(name))]
@@ -249,10 +249,14 @@ def _translated(where: str, task: Replicate, table: Table, source: Connector, se
     from reconciler.sql import dialects
 
     query = f"SELECT 1 FROM t WHERE ({where}\n)"
-    tree = dialects.parse_for(source.dialect, query, task.dialect or "", lambda _: _types_in(table))[-1]
+    tree = dialects.parse_for(source.dialect, query, task.dialect or "", lambda _: _types_in(table, source))[
+        -1
+    ]
     dialects.respell_columns(tree, [column.name for column in table.columns])
     return dialects.write(tree.args["where"].this, source.dialect)
 
 
-def _types_in(table: Table | None) -> dict[str, str]:
-    return {column.name: column.declared or str(column.type) for column in table.columns} if table else {}
+def _types_in(table: Table | None, source: Connector) -> dict[str, str]:
+    """What SQLite declares need not be a type."""
+    columns, trusts_declared = table.columns if table else (), source.dialect != "sqlite"
+    return {column.name: (trusts_declared and column.declared) or str(column.type) for column in columns}

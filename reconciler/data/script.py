@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
+from reconciler.data.column_lookup import column_types
 from reconciler.data.connector import Connector
 from reconciler.data.session import Session
 from reconciler.model.sql import Sql
@@ -10,8 +12,6 @@ from reconciler.sql.lexing import code_of, statements
 from reconciler.sql.variables import substitute
 
 _DBO = re.compile(r"(?<![\w.])(?:dbo|\[dbo\]|\"dbo\")\s*\.\s*", re.IGNORECASE)
-_POSTGRES_COLUMNS = """SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
-WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
 
 class Script:
@@ -28,32 +28,27 @@ class Script:
         text = substitute(text, self._dialect, session.variables.value)
         self._originals = list(statements(text, self._dialect))
         self._reading_tables: set[str] = set()
-        self.drafts = [self._translated(each, is_draft=True) for each in self._originals]
+        self._drafts = [self._translated(each, is_draft=True) for each in self._originals]
+        self.drafts = list(chain.from_iterable(self._drafts))
 
     def __iter__(self) -> Iterator[str]:
-        for original, draft in zip(self._originals, self.drafts, strict=True):
-            if original in self._reading_tables:
-                yield self._translated(original, is_draft=False)
-            elif draft:
-                yield draft
+        """As many statements as there are drafts."""
+        for original, drafts in zip(self._originals, self._drafts, strict=True):
+            yield from (
+                self._translated(original, is_draft=False) if original in self._reading_tables else drafts
+            )
 
-    def _translated(self, statement: str, is_draft: bool) -> str:
+    def _translated(self, statement: str, is_draft: bool) -> list[str]:
         def describe(table: str) -> dict[str, str] | None:
             self._reading_tables.add(statement)
-            return None if is_draft else self._column_types(self._in_default_schema(table))
+            return None if is_draft else column_types(self._in_default_schema(table), self._connector)
 
         if self._dialect == self._connector.dialect:
-            return self._in_default_schema(statement)
+            return [self._in_default_schema(statement)]
         from reconciler.sql.dialects import translate
 
-        return self._in_default_schema(translate(statement, self._dialect, self._connector.dialect, describe))
-
-    def _column_types(self, table: str) -> dict[str, str]:
-        """The database finds the table as the statement will, so it may be temporary, or a view."""
-        connector = self._connector
-        is_postgres = connector.dialect == "postgres"
-        query = _POSTGRES_COLUMNS.format(connector.literal(table)) if is_postgres else f"DESCRIBE {table}"
-        return {row[0]: row[1] for row in connector.rows(query)}
+        translations = translate(statement, self._dialect, self._connector.dialect, describe)
+        return list(map(self._in_default_schema, translations))
 
     def _in_default_schema(self, sql: str) -> str:
         """`dbo` is SQL Server's default schema, so it means the default where no schema has that name."""

@@ -74,14 +74,14 @@ def write(tree: exp.Expr, dialect: str, pretty: bool = False, keep: bool = True)
         return tree.sql(_resolve(dialect), copy=keep, unsupported_level=ErrorLevel.RAISE, pretty=pretty)
 
 
-def translate(sql: str, source: str, target: str, describe: Describe = lambda table: None) -> str:
-    """Without `describe`, the result only shows that there is one: it may depend on a column's type."""
+def translate(sql: str, source: str, target: str, describe: Describe = lambda table: None) -> list[str]:
+    """The statements that do what this one does. Without `describe`, a draft: types may change them."""
     if source == target:
-        return sql
-    return "; ".join(write(each, target, keep=False) for each in parse_for(target, sql, source, describe))
+        return [sql]
+    return [write(each, target, keep=False) for each in parse_for(target, sql, source, describe)]
 
 
-def translate_exactly(sql: str, source: str, target: str) -> str:
+def translate_exactly(sql: str, source: str, target: str) -> list[str]:
     """A draft, like `translate`'s, of a warehouse's SQL. Refuses what no rule of ours vouches for."""
     if source != target and not has_functions(pair := Pair(source, target)):
         with _plain_errors(f"translate this to {target} SQL"):

@@ -86,7 +86,7 @@ def tables_to_fit(job):
             substitute(task.sql, dialect, lambda name: Value(values[name], True)).rstrip(";").split(";\n")
         ):
             tree = sqlglot.parse_one(
-                translate(sql.replace("OR REPLACE ", ""), dialect, "postgres"), "postgres"
+                translate(sql.replace("OR REPLACE ", ""), dialect, "postgres")[0], "postgres"
             )
             if isinstance(tree, exp.Insert | exp.Merge) and tree.find(exp.Select):
                 parts = [tree.this] if isinstance(tree, exp.Insert) else [tree.args["on"], tree.args["whens"]]

@@ -146,11 +146,10 @@ GRAMMAR = {
 }
 
 
-def random_expression(symbol, depth, chance):
-    forms = [form for form in GRAMMAR[symbol].split("; ") if depth > 0 or not re.search(r"\b[NSD]\b", form)]
-    return re.sub(
-        r"\b[NSDI]\b", lambda part: random_expression(part[0], depth - 1, chance), chance.choice(forms)
-    )
+def random_expression(symbol, depth, chance, grammar=GRAMMAR):
+    forms = [form for form in grammar[symbol].split("; ") if depth > 0 or not re.search(r"\b[NSD]\b", form)]
+    form = chance.choice(forms or grammar[symbol].split("; "))
+    return re.sub(r"\b[NSDBI]\b", lambda part: random_expression(part[0], depth - 1, chance, grammar), form)
 
 
 @both

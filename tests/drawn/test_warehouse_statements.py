@@ -6,8 +6,9 @@ from reconciler.model.obstacles import CannotRun
 from tests.support.matillion import script
 
 TABLES = (
-    "CREATE TABLE t AS SELECT * FROM (VALUES (1, 'a'), (2, 'b')) rows(k, v)",
-    "CREATE TABLE o AS SELECT * FROM (VALUES (1, 'x'), (3, 'y')) rows(k, v)",
+    *(f"CREATE TABLE {name} (k INT, v TEXT)" for name in "to"),
+    "INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+    "INSERT INTO o VALUES (1, 'x'), (3, 'y')",
 )
 MAKE = "CREATE OR REPLACE TABLE o AS"
 BOTH = {
@@ -23,6 +24,7 @@ BOTH = {
     "DROP TABLE o; CREATE TABLE o (k INT PRIMARY KEY, v TEXT UNIQUE REFERENCES t (v), UNIQUE (k), "
     "CONSTRAINT f FOREIGN KEY (k) REFERENCES t (k)); INSERT INTO o VALUES (9, 'z'), (9, 'z')": "9,z 9,z",
     "ALTER TABLE o ADD CONSTRAINT c PRIMARY KEY (k); INSERT INTO o VALUES (1, 'z')": "1,x 1,z 3,y",
+    "DELETE FROM o; INSERT INTO o SELECT 1, 'a' UNION SELECT 2, 'b' INTERSECT SELECT 2, 'b'": "1,a 2,b",
     "BEGIN; DELETE FROM o; ROLLBACK": "1,x 3,y",
 }
 SNOWFLAKE = {
@@ -108,6 +110,11 @@ def test_qualify_fails_where_a_star_has_columns_that_cannot_be_known(db):
     assert "list the columns" in db.run(script("j", sql), dialect="snowflake").error
 
 
+def test_a_transaction_that_a_script_would_leave_open_is_refused_before_the_run(db):
+    with pytest.raises(CannotRun, match="a BEGIN without a COMMIT"):
+        db.run(script("j", "BEGIN; DELETE FROM o"), dialect="snowflake")
+
+
 def test_a_script_needs_a_dialect_only_where_the_warehouses_differ(db):
     db(*TABLES)
     same = "SUBSTRING(v, 1, 2) || UPPER(v), SUM(CASE k WHEN 1 THEN 1 END), TO_CHAR(CURRENT_DATE, 'YYYY')"
@@ -118,13 +125,3 @@ def test_a_script_needs_a_dialect_only_where_the_warehouses_differ(db):
     for other in ("k / 2", "DATEADD(day, 1, v)", "SUBSTRING(v, -1)", "AVG(k)"):
         with pytest.raises(CannotRun, match="add `dialect:`"):
             db.run(script("j", f"SELECT {other} FROM t"))
-
-
-@pytest.mark.parametrize("db", ["sqlite", "mysql"], indirect=True)
-def test_another_database_runs_only_plain_sql(db):
-    plain = "CREATE TABLE o AS SELECT UPPER(NVL(NULL, 'a')) v, COUNT(*) + '1'::int k"
-    assert db.run(script("j", plain), dialect="redshift").error is None
-    assert db("SELECT v, k FROM o") == [("A", 2)]
-    for name, sql in {"DATEDIFF": "DATEDIFF(hour, v, v)", "/": "k / 2", "CAST": "v::int"}.items():
-        with pytest.raises(CannotRun, match=f"{name} may give another result there"):
-            db.run(script("j", f"SELECT {sql} FROM o"), dialect="redshift")

@@ -13,6 +13,7 @@ from reconciler.model.task import Task
 from reconciler.model.variables import PLACEHOLDER, Value
 from reconciler.sql.dialects import translate_exactly
 from reconciler.sql.lexing import statements
+from reconciler.sql.transactions import in_our_transaction
 from reconciler.sql.variables import substitute
 
 
@@ -38,7 +39,11 @@ class Rehearsal(NamedTuple):
                     raise Unsupported("a secret reference belongs in a variable's value")
                 if isinstance(task, Sql):
                     sql = substitute(task.sql or "", source, self._value)
-                    script += [translate_exactly(each, source, target) for each in statements(sql, source)]
+                    drafts = [
+                        d for each in statements(sql, source) for d in translate_exactly(each, source, target)
+                    ]
+                    in_our_transaction(drafts)  # Refuses one that would be left open.
+                    script += drafts
                 elif isinstance(task, CallJob):
                     list(map(self._value, variables))
         return script

@@ -9,6 +9,9 @@ from reconciler.sql.columns import inlined
 from reconciler.sql.warehouses import statements
 from reconciler.sql.warehouses.aggregates import translated_aggregate
 from reconciler.sql.warehouses.assignments import convert_assignments
+from reconciler.sql.warehouses.basic.clauses import check_clauses, name_columns_by_cte
+from reconciler.sql.warehouses.basic.expressions import translated_expression
+from reconciler.sql.warehouses.basic.pair import BasicPair
 from reconciler.sql.warehouses.calls import overloads, translated_call
 from reconciler.sql.warehouses.casts import DEFAULT_PRECISIONS, translated_cast, translated_type
 from reconciler.sql.warehouses.clauses import adapt_clauses
@@ -30,7 +33,7 @@ def has_rules(pair: Pair) -> bool:
 
 def has_functions(pair: Pair) -> bool:
     """For other pairs, functions and operators are left to sqlglot."""
-    return pair.source in WAREHOUSES and pair.target in ("duckdb", "postgres")
+    return pair.source in WAREHOUSES and pair.target in ("duckdb", "postgres", "sqlite", "mysql")
 
 
 @cache
@@ -42,12 +45,17 @@ def adapted(tree: exp.Expr, pair: Pair, describe: Describe) -> list[exp.Expr]:
     """The statements that do what this one does."""
     statements.check_statement(tree, pair)
     adapt_clauses(tree, pair)
+    if pair.is_basic:
+        check_clauses(tree, pair)
+        pair = BasicPair(*pair)
     sources, nodes = Sources(describe, pair.target), _inside_out(tree)
     for node in nodes:
         parent, key, index = node.parent, node.arg_key, node.index
         new = _translated(node, pair, sources) if has_functions(pair) else translated_type(node, pair)
         if new and parent and key:
             parent.set(key, enclosed(new, parent), index)
+    if pair.is_basic:
+        name_columns_by_cte(tree)
     return statements.split(tree, pair)
 
 
@@ -64,22 +72,29 @@ def _translated(node: exp.Expr, pair: Pair, sources: Sources) -> exp.Expr | None
         return None if node.is_star else _resolved(node, pair, sources)
     marked(node, kind := inferred(node))
     sources.note(node)
-    if isinstance(node, exp.Select) and node.args.get("qualify") and pair.is_postgres:
+    if isinstance(node, exp.Select) and node.args.get("qualify") and pair.target != "duckdb":
         remove_qualify(node, sources)
     elif isinstance(node, exp.Insert | exp.Update):
         convert_assignments(node, pair, sources)
-    elif not pair.is_postgres:
+    elif pair.target == "duckdb":
         keep_places(node, pair, sources)
-    new = next(filter(None, (rule(node, pair) for rule in _RULES)), None)
+    if isinstance(pair, BasicPair):
+        new = (
+            translated_expression(node, pair, sources.is_draft)
+            or translated_type(node, pair)
+            or translated_call(node, pair)
+        )
+    else:
+        new = next(filter(None, (rule(node, pair) for rule in _RULES)), None)
     return new and marked(new, kind_of(new) or kind)
 
 
 def _resolved(column: exp.Column, pair: Pair, sources: Sources) -> exp.Expr | None:
-    """PostgreSQL takes an alias only as a whole key to group or sort by, so its expression is put in."""
+    """Only DuckDB takes an alias anywhere in its SELECT. For the others, its expression is put in."""
     found = sources.find(column)
     marked(column, kind := kind_of(found) if isinstance(found, exp.Alias) else found)
     is_whole_key = isinstance(column.parent, exp.Group | exp.Ordered) and not column.find_ancestor(exp.Window)
-    if is_whole_key or not (isinstance(found, exp.Alias) and pair.is_postgres):
+    if is_whole_key or not (isinstance(found, exp.Alias) and pair.target != "duckdb"):
         return None
     meant = inlined(found.this)
     return marked(exp.alias_(meant, column.this) if isinstance(column.parent, exp.Select) else meant, kind)

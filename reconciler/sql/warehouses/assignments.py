@@ -43,13 +43,15 @@ def _convert_query(insert: exp.Insert, kinds: list[Kind | None], pair: Pair, sou
 
 
 def _converted(value: exp.Expr, kind: Kind | None, pair: Pair) -> exp.Expr:
-    return pair.cast(value, kind) if kind and _differ(kind_of(value), kind, pair) else value
+    return pair.stored(value, kind) if kind and _differ(kind_of(value), kind, pair) else value
 
 
 def _differ(found: Kind | None, wanted: Kind | None, pair: Pair) -> bool:
     """Whether the database would refuse the value, or convert it otherwise."""
     if found is wanted or not wanted:
         return False
+    if pair.is_basic:  # SQLite stores whatever it is given.
+        return found not in (None, Kind.NULL) and wanted not in (Kind.FLOAT, Kind.TIME, Kind.ZONED)
     if wanted is Kind.TEXT:
         return found in (Kind.FLOAT, Kind.TIMESTAMP)
     is_refused = pair.is_postgres and (found in _UNTYPED or {found, wanted} == {Kind.BOOLEAN, Kind.INTEGER})

@@ -9,7 +9,8 @@ from sqlglot import exp
 from sqlglot.errors import UnsupportedError
 from sqlglot.optimizer.annotate_types import annotate_types
 
-from reconciler.sql.warehouses.functions import FUNCTIONS, Each, Meaning
+from reconciler.sql.warehouses.basic.functions import FUNCTIONS as BASIC_FUNCTIONS
+from reconciler.sql.warehouses.functions import FUNCTIONS, Meaning
 from reconciler.sql.warehouses.kinds import (
     DECIMALS,
     MOMENTS,
@@ -22,12 +23,14 @@ from reconciler.sql.warehouses.kinds import (
     marked,
     places_of,
 )
-from reconciler.sql.warehouses.pair import Pair
+from reconciler.sql.warehouses.pair import Each, Pair
+from reconciler.sql.warehouses.plain import PLAIN_FUNCTIONS, refusal
 
 _SIGNATURE = re.compile(r"(?P<names>.+) \((?P<takes>.*?)(?P<more>\.\.\.)?\) ?(?P<gives>\w*)")
 _KINDS = {kind.name.lower(): kind for kind in Kind} | {"int": Kind.INTEGER, "regex": Kind.TEXT}
 _ALSO_RIGHT = (exp.Exists, exp.JSONExtract, exp.ParseJSON, exp.PercentileDisc, exp.RegexpLike)
 _RIGHT_IN_DUCKDB = (exp.ApproxDistinct, exp.MonthsBetween, exp.NextDay)
+_ALSO_BASIC = (exp.Avg, exp.CumeDist, exp.DecodeCase, exp.Ntile, exp.Nvl2, exp.PercentRank)
 _WAREHOUSES_OWN = ("HASH", "HASH_AGG")
 """DuckDB has these names, for other results."""
 
@@ -44,9 +47,9 @@ class _Overload(NamedTuple):
 
 
 @cache
-def overloads(source: str) -> dict[str, list[_Overload]]:
+def overloads(source: str, is_basic: bool = False) -> dict[str, list[_Overload]]:
     by_name = defaultdict(list)
-    for signature, meaning in FUNCTIONS[source].items():
+    for signature, meaning in (BASIC_FUNCTIONS if is_basic else FUNCTIONS)[source].items():
         parts = _SIGNATURE.fullmatch(signature)
         assert parts
         takes = re.findall(r"\w+", parts["takes"])
@@ -62,7 +65,9 @@ def translated_call(node: exp.Expr, pair: Pair) -> exp.Expr | None:
     if name in overloads(pair.source):
         if translation := _by_table(name, arguments, pair):
             return translation
-        node = _by_sqlglot(name, arguments, pair)
+        node = node if pair.is_basic else _by_sqlglot(name, arguments, pair)
+    if pair.is_basic and not _is_basic(node):
+        raise refusal(node, pair)
     if not _is_right(node, pair):
         form = f" with {len(arguments)} arguments" if name in overloads(pair.source) and arguments[1:] else ""
         raise UnsupportedError(f"{name or node.sql(pair.source).partition('(')[0]}{form} is not supported")
@@ -89,8 +94,13 @@ def _as_call(node: exp.Func) -> tuple[str, list[exp.Expr]]:
 
 def _by_table(name: str, arguments: list[exp.Expr], pair: Pair) -> exp.Expr | None:
     """Of the overloads with as many parameters, takes the first that fits best."""
-    found = [(each, each.parameters(len(arguments))) for each in overloads(pair.source)[name]]
-    possible = [(overload, takes) for overload, takes in found if takes is not None]
+    found = [
+        (each, each.parameters(len(arguments)))
+        for each in overloads(pair.source, pair.is_basic).get(name, ())
+    ]
+    possible = [
+        (overload, takes) for overload, takes in found if takes is not None and _has_places(arguments, takes)
+    ]
     if not possible:
         return None
     overload, takes = max(possible, key=lambda each: sum(map(_fit, arguments, each[1])))
@@ -114,9 +124,14 @@ def _rounded(value: exp.Expr, places: exp.Expr | None = None) -> Kind | None:
     return decimal(min(places_of(kind), max(places.to_py(), 0) if places else 0))
 
 
+def _has_places(arguments: list[exp.Expr], parameters: list[str]) -> bool:
+    places = (argument for argument, each in zip(arguments, parameters, strict=True) if each == "place")
+    return all(place.is_int and place.to_py() > 0 for place in places)
+
+
 def _fit(argument: exp.Expr, parameter: str) -> int:
     if parameter == "place":
-        return 2 if argument.is_int and argument.to_py() > 0 else -9
+        return 2
     found, wanted = kind_of(argument), _KINDS.get(parameter)
     if found and found is wanted:
         return 2
@@ -145,6 +160,12 @@ def _by_sqlglot(name: str, arguments: list[exp.Expr], pair: Pair) -> exp.Expr:
         return exp.func(name, *arguments, dialect=pair.source, copy=False)
     except ValueError:
         raise UnsupportedError(f"{name} does not take {len(arguments)} arguments") from None
+
+
+def _is_basic(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Trim | exp.Greatest | exp.Least):
+        return not (node.expression or node.args.get("ignore_nulls"))
+    return isinstance(node, (*PLAIN_FUNCTIONS, *_ALSO_BASIC))
 
 
 def _is_right(node: exp.Expr, pair: Pair) -> bool:

@@ -30,6 +30,8 @@ def adapt_clauses(tree: exp.Expr, pair: Pair) -> None:
         else:
             _check(node, pair)
             _adapt(node, pair)
+            if pair.is_postgres or pair.is_basic:
+                _spell_out(node)
             if pair.is_postgres:
                 _adapt_for_postgres(node, pair)
 
@@ -88,17 +90,22 @@ def _adapt(node: exp.Expr, pair: Pair) -> None:
                 column.set("table", None)
 
 
-def _adapt_for_postgres(node: exp.Expr, pair: Pair) -> None:
+def _spell_out(node: exp.Expr) -> None:
+    """Only DuckDB has the warehouses' short forms."""
     match node:
-        case exp.Identifier(quoted=True) if not pair.is_snowflake or node.name.isupper():
-            # There "ORDERS" is the table that was created as orders, so it is here too.
-            node.set("this", node.name.lower())
         case exp.Subquery(alias="", parent=exp.From() | exp.Join()) if isinstance(node.unnest(), exp.Query):
             node.set("alias", exp.TableAlias(this=_alias_for(node)))
         case exp.Group(args={"all": True}, expressions=[], parent=exp.Select(selects=items)):
             places = (n for n, item in enumerate(items, 1) if not item.find(exp.AggFunc, exp.Window))
             keys = list(map(exp.Literal.number, places))
             node.replace(exp.Group(expressions=keys) if keys else None)
+
+
+def _adapt_for_postgres(node: exp.Expr, pair: Pair) -> None:
+    match node:
+        case exp.Identifier(quoted=True) if not pair.is_snowflake or node.name.isupper():
+            # There "ORDERS" is the table that was created as orders, so it is here too.
+            node.set("this", node.name.lower())
         case exp.GrantPrincipal(args={"kind": "ROLE"}):
             node.set("kind", None)
 

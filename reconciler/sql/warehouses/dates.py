@@ -1,6 +1,7 @@
 """The functions that take a part of a date, such as `month`."""
 
 import re
+from collections.abc import Callable
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
@@ -41,22 +42,23 @@ _FIELDS = {
 
 
 def date_add(pair: Pair, unit: exp.Expr, count: exp.Expr, start: exp.Expr) -> exp.Expr:
-    part = _part(unit, _UNITS)
+    part = part_of(unit, _UNITS)
     step = "3 months" if part == "quarter" else f"1 {part}"
     return _moved(pair, f"$1 + $2 * INTERVAL '{step}'", start, count, is_daily=part in _WHOLE_DAYS)
 
 
-def plus_interval(pair: Pair, start: exp.Expr, interval: exp.Interval, sign: int) -> exp.Expr:
+def plus_interval(node: exp.Binary, add: Callable[[exp.Expr, exp.Expr, exp.Expr], exp.Expr]) -> exp.Expr:
     """Snowflake's is a list such as `1 year, 2 days`. A number alone is seconds."""
-    for term in f"{interval.name} {interval.text('unit')}".split(","):
+    moment, sign = node.left, -1 if isinstance(node, exp.Sub) else 1
+    for term in f"{node.right.name} {node.right.text('unit')}".split(","):
         if not (found := re.fullmatch(r"\s*([-+]?\d+)\s*(\w*)\s*", term)):
             raise UnsupportedError(f"the interval '{term.strip()}' is not supported")
-        start = date_add(pair, exp.var(found[2] or "second"), exp.Literal.number(sign * int(found[1])), start)
-    return start
+        moment = add(exp.var(found[2] or "second"), exp.Literal.number(sign * int(found[1])), moment)
+    return moment
 
 
 def date_trunc(pair: Pair, unit: exp.Expr, start: exp.Expr) -> exp.Expr:
-    return _moved(pair, f"DATE_TRUNC('{_part(unit, _UNITS)}', $1)", start)
+    return _moved(pair, f"DATE_TRUNC('{part_of(unit, _UNITS)}', $1)", start)
 
 
 def add_months(pair: Pair, start: exp.Expr, count: exp.Expr) -> exp.Expr:
@@ -69,7 +71,7 @@ def add_months(pair: Pair, start: exp.Expr, count: exp.Expr) -> exp.Expr:
 
 def date_diff(pair: Pair, unit: exp.Expr, start: exp.Expr, end: exp.Expr) -> exp.Expr:
     """Counts the boundaries between them. On which day Redshift's week has one is not confirmed."""
-    part = _part(unit, _UNITS if pair.is_snowflake else tuple(each for each in _UNITS if each != "week"))
+    part = part_of(unit, _UNITS if pair.is_snowflake else tuple(each for each in _UNITS if each != "week"))
     if part in _IN_A_YEAR:
         template = f"(EXTRACT(year FROM $2) - EXTRACT(year FROM $1)) * {_IN_A_YEAR[part]}"
         template += f" + EXTRACT({part} FROM $2) - EXTRACT({part} FROM $1)" * (part != "year")
@@ -83,18 +85,18 @@ def date_diff(pair: Pair, unit: exp.Expr, start: exp.Expr, end: exp.Expr) -> exp
 
 
 def extract(pair: Pair, unit: exp.Expr, value: exp.Expr) -> exp.Expr:
-    template = _FIELDS[_part(unit, tuple(_FIELDS))]
+    template = _FIELDS[part_of(unit, tuple(_FIELDS))]
     return pair.sql(f"CAST({template} AS BIGINT)", pair.with_fields(value), kind=Kind.INTEGER)
 
 
 def float_part(pair: Pair, unit: exp.Expr, value: exp.Expr) -> exp.Expr:
     """Redshift's DATE_PART keeps the fraction of a second, which DuckDB's EXTRACT drops."""
-    part = _part(unit, tuple(_FIELDS))
+    part = part_of(unit, tuple(_FIELDS))
     template = "EXTRACT(microsecond FROM $1) / 1e6" if part == "second" else f"EXTRACT({part} FROM $1)"
     return pair.sql(f"CAST({template} AS DOUBLE PRECISION)", pair.with_fields(value), kind=Kind.FLOAT)
 
 
-def _part(unit: exp.Expr, allowed: tuple[str, ...]) -> str:
+def part_of(unit: exp.Expr, allowed: tuple[str, ...]) -> str:
     if (part := _PARTS.get(unit.name.lower())) is None or part not in allowed:
         raise UnsupportedError(f"the date part '{unit.name}' is not supported here")
     return part

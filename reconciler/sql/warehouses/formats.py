@@ -1,6 +1,7 @@
 """Values to text and back, by a format such as `YYYY-MM-DD`. Redshift's formats are PostgreSQL's."""
 
 import re
+from collections.abc import Collection
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
@@ -85,6 +86,16 @@ def from_text(kind: Kind, pair: Pair, value: exp.Expr, format_: exp.Expr) -> exp
     else:
         read = pair.sql("STRPTIME($1, $2)", value, _codes(_elements(text, list(_CODES))), kind=Kind.TIMESTAMP)
     return pair.cast(read, kind)
+
+
+def codes_among(known: Collection[str], pair: Pair, format_: exp.Expr) -> list[str]:
+    """The format as strftime's codes, and the texts between them."""
+    text = _from_snowflake(_text(format_)) if pair.is_snowflake else _text(format_)
+    elements = _elements(text, list(_CODES))
+    for element in elements:
+        if element[0] != '"' and _CODES[element.upper()] not in known:
+            raise UnsupportedError(f"the format '{format_.name}' is not supported")
+    return [_codes([element]).name for element in elements]
 
 
 def _text(format_: exp.Expr) -> str:

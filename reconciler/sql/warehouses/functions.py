@@ -3,37 +3,29 @@
 A key has the names, what each argument is converted to, and the kind of the result, if a template gives it.
 Beside the kinds there are `int` (of 32 bits), `place` (a literal above 0), `regex` and `any`.
 A `rounded` result is of its first argument's kind, with the places that the second leaves.
-In a template, `$0` is the name and `$1` the first argument.
+In a template, `$0` is the name and `$1` the first argument. A database that has none gets sqlglot's
+translation, where that is known to be right.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
 
 from reconciler.sql.warehouses import casts, dates, formats
 from reconciler.sql.warehouses.kinds import Kind
-from reconciler.sql.warehouses.pair import Pair
-
-
-class Each(NamedTuple):
-    """A database that has no template gets sqlglot's translation, where that is known to be right."""
-
-    duckdb: str | None = None
-    postgres: str | None = None
-
+from reconciler.sql.warehouses.pair import Each, Pair
 
 Meaning = str | Each | Callable[..., exp.Expr]
 
-_NOT_NEGATIVE = "CASE WHEN ${0} < 0 THEN 0 ELSE ${0} END".format
+NOT_NEGATIVE = "CASE WHEN ${0} < 0 THEN 0 ELSE ${0} END".format
 _FROM_EITHER_END = "CASE WHEN $2 < 0 THEN LENGTH($1) + $2 + 1 WHEN $2 = 0 THEN 1 ELSE $2 END"
 _CAPITALIZED = (
     r"ARRAY_TO_STRING(LIST_TRANSFORM(REGEXP_EXTRACT_ALL($1, '(?s)[\pL\pN{}]+|.'), "
     "LAMBDA word: UPPER(LEFT(word, 1)) || LOWER(SUBSTR(word, 2))), '')"
 )
-_FROM_THE_START = "CASE WHEN $2 < 1 THEN 1 ELSE $2 END"
+FROM_THE_START = "CASE WHEN $2 < 1 THEN 1 ELSE $2 END"
 
 
 def _field(name: str, pair: Pair, value: exp.Expr) -> exp.Expr:
@@ -62,7 +54,7 @@ _BOTH: dict[str, Meaning] = {
     "ASCII (text) integer": "$0($1)",
     "CHR (int) text": "$0($1)",
     "LTRIM RTRIM (text, text) text": "$0($1, $2)",
-    "LEFT RIGHT REPEAT (text, int) text": f"$0($1, {_NOT_NEGATIVE(2)})",
+    "LEFT RIGHT REPEAT (text, int) text": f"$0($1, {NOT_NEGATIVE(2)})",
     "LPAD RPAD (text, int) text": "$0($1, $2, ' ')",
     "LPAD RPAD (text, int, text) text": "$0($1, $2, $3)",
     "REPLACE TRANSLATE (text, text, text) text": "$0($1, $2, $3)",
@@ -100,7 +92,7 @@ _BOTH: dict[str, Meaning] = {
 }
 _SNOWFLAKE: dict[str, Meaning] = {
     "SUBSTRING (text, int) text": f"SUBSTR($1, {_FROM_EITHER_END})",
-    "SUBSTRING (text, int, int) text": f"SUBSTR($1, {_FROM_EITHER_END}, {_NOT_NEGATIVE(3)})",
+    "SUBSTRING (text, int, int) text": f"SUBSTR($1, {_FROM_EITHER_END}, {NOT_NEGATIVE(3)})",
     "CHARINDEX (text, text, int) integer": "COALESCE(NULLIF(STRPOS(SUBSTR($2, $3), $1), 0) + $3 - 1, "
     "0 * STRPOS($2, $1))",
     "CONTAINS (text, text) boolean": "STRPOS($1, $2) > 0",
@@ -153,8 +145,8 @@ _SNOWFLAKE: dict[str, Meaning] = {
     "TRY_TO_NUMBER TRY_TO_DECIMAL TRY_TO_NUMERIC (any...)": partial(casts.to_number, exp.TryCast),
 }
 _REDSHIFT: dict[str, Meaning] = {
-    "SUBSTRING SUBSTR (text, int) text": f"SUBSTR($1, {_FROM_THE_START})",
-    "SUBSTRING SUBSTR (text, int, int) text": f"SUBSTR($1, {_FROM_THE_START}, "
+    "SUBSTRING SUBSTR (text, int) text": f"SUBSTR($1, {FROM_THE_START})",
+    "SUBSTRING SUBSTR (text, int, int) text": f"SUBSTR($1, {FROM_THE_START}, "
     "CASE WHEN $2 < 1 THEN GREATEST($2 + $3 - 1, 0) ELSE $3 END)",
     "STRPOS (text, text) integer": "$0($1, $2)",
     "INITCAP (text) text": Each(_CAPITALIZED.format(""), "$0($1)"),

@@ -40,6 +40,7 @@ _OF_TYPES = {
     **dict.fromkeys(exp.DataType.FLOAT_TYPES, Kind.FLOAT),
     **dict.fromkeys((_Type.TIMESTAMP, _Type.TIMESTAMPNTZ, _Type.DATETIME), Kind.TIMESTAMP),
     **dict.fromkeys((_Type.TIMESTAMPTZ, _Type.TIMESTAMPLTZ), Kind.ZONED),
+    _Type.NULL: Kind.NULL,
     _Type.BOOLEAN: Kind.BOOLEAN,
     _Type.TIME: Kind.TIME,
     _Type.DATE: Kind.DATE,

@@ -1,11 +1,12 @@
 """Arithmetic, comparisons and patterns. The warehouses convert operands that other databases refuse."""
 
 import re
+from functools import partial
 
 from sqlglot import exp
 
 from reconciler.sql.warehouses.calls import regex
-from reconciler.sql.warehouses.dates import plus_interval
+from reconciler.sql.warehouses.dates import date_add, plus_interval
 from reconciler.sql.warehouses.kinds import (
     DECIMALS,
     EXACT,
@@ -19,6 +20,7 @@ from reconciler.sql.warehouses.kinds import (
 )
 from reconciler.sql.warehouses.pair import Pair, enclosed
 
+COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE)
 FRACTION = re.compile(r"-?[0-9]*\.[0-9]+")
 
 
@@ -28,7 +30,7 @@ def translated_operator(node: exp.Expr, pair: Pair) -> exp.Expr | None:
             return pair.joined([node.left, node.right])
         case exp.Add() | exp.Sub() | exp.Mul() | exp.Div() | exp.Mod():
             return _arithmetic(node, pair)
-        case exp.EQ() | exp.NEQ() | exp.GT() | exp.GTE() | exp.LT() | exp.LTE() if not _assigns(node):
+        case exp.Binary() if isinstance(node, COMPARISONS) and not assigns(node):
             _match_operands(node, pair)
         case exp.In() | exp.Between():
             for bound in list(node.iter_expressions())[1:]:
@@ -55,7 +57,7 @@ def _arithmetic(node: exp.Binary, pair: Pair) -> exp.Expr | None:
     if left is right is Kind.TEXT and isinstance(node, exp.Add) and not pair.is_snowflake:
         return pair.joined([node.left, node.right])
     if pair.is_snowflake and isinstance(node.right, exp.Interval) and isinstance(node, exp.Add | exp.Sub):
-        return plus_interval(pair, node.left, node.right, -1 if isinstance(node, exp.Sub) else 1)
+        return plus_interval(node, partial(date_add, pair))
     if left in MOMENTS and right in NUMBERS and isinstance(node, exp.Add | exp.Sub):
         days = "CAST($2 AS INT)" if left is Kind.DATE else "$2 * INTERVAL '1 day'"
         sign = "+" if isinstance(node, exp.Add) else "-"
@@ -104,7 +106,7 @@ def _match_operands(node: exp.Binary, pair: Pair) -> None:
             _convert_operands(node, Kind.BOOLEAN, pair)
 
 
-def _assigns(node: exp.Expr) -> bool:
+def assigns(node: exp.Expr) -> bool:
     return isinstance(node.parent, exp.Update) and node.arg_key == "expressions"
 
 

@@ -27,6 +27,15 @@ _WITH_MILLISECONDS = {
 }
 
 
+class Each(NamedTuple):
+    """A template for each database."""
+
+    duckdb: str | None = None
+    postgres: str | None = None
+    sqlite: str | None = None
+    mysql: str | None = None
+
+
 class Pair(NamedTuple):
     source: str
     target: str
@@ -38,6 +47,10 @@ class Pair(NamedTuple):
     @property
     def is_postgres(self) -> bool:
         return self.target == "postgres"
+
+    @property
+    def is_basic(self) -> bool:
+        return self.target in ("sqlite", "mysql")
 
     def sql(self, template: str, *arguments: exp.Expr, kind: Kind | None = None) -> exp.Expr:
         """`template` is in the target's dialect, and `$1` is the first argument."""
@@ -63,6 +76,10 @@ class Pair(NamedTuple):
         value = self.rounded(value) if kind is Kind.INTEGER else value
         return self.sql(f"CAST($1 AS {type_})", value, kind=kind)
 
+    def stored(self, value: exp.Expr, kind: Kind) -> exp.Expr:
+        """Ready for a column of that kind."""
+        return self.cast(value, kind)
+
     def with_fields(self, value: exp.Expr) -> exp.Expr:
         """Ready for its year or hour to be read. Anything else may be a time or an interval."""
         return self.cast(value, Kind.TIMESTAMP) if kind_of(value) in (Kind.TEXT, Kind.DATE) else value
@@ -78,12 +95,12 @@ class Pair(NamedTuple):
                 return self.sql("ROUND($1)", value)
         return value
 
-    def exact(self, quotient: exp.Expr, dividend: Kind | None) -> exp.Expr:
-        """Snowflake keeps 6 places more than the dividend has.
+    def places_of_quotient(self, dividend: Kind | None) -> int:
+        return min(places_of(dividend) + 6, MOST_PLACES) if self.is_snowflake else MOST_PLACES
 
-        DuckDB's quotient is a float, of which text has the shortest form: 1.005, and not 1.00499...
-        """
-        places = min(places_of(dividend) + 6, MOST_PLACES) if self.is_snowflake else MOST_PLACES
+    def exact(self, quotient: exp.Expr, dividend: Kind | None) -> exp.Expr:
+        """DuckDB's quotient is a float, of which text has the shortest form: 1.005, and not 1.00499..."""
+        places = self.places_of_quotient(dividend)
         if self.is_postgres:
             template = f"ROUND($1, {places})" if places < MOST_PLACES else "$1"
         else:
@@ -108,7 +125,7 @@ def enclosed(node: exp.Expr, parent: exp.Expr | None) -> exp.Expr:
 
 @lru_cache(maxsize=1000)
 def _parsed(template: str, dialect: str) -> exp.Expr:
-    return _parser(dialect).parse(re.sub(r"\$(?=\d)", "_", template))
+    return _parser(dialect).parse(re.sub(r"\$(?=\d)", "_", f"({template})"), is_expression=True).unnest()
 
 
 _parser = cache(Parser)

@@ -1,16 +1,27 @@
-"""The SQL that keeps its meaning where we have no rules of our own, and sqlglot alone translates."""
+"""The SQL that keeps its meaning where sqlglot alone translates."""
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
 
 from reconciler.sql.warehouses.pair import Pair
 
-_FUNCTIONS = (
+PLAIN_FUNCTIONS = (
     *(exp.Count, exp.Sum, exp.Min, exp.Max, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lag, exp.Lead),
     *(exp.FirstValue, exp.LastValue, exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Connector, exp.Exists),
     *(exp.Upper, exp.Lower, exp.Length, exp.Replace, exp.Abs, exp.CurrentDate, exp.CurrentTimestamp),
 )
-_OPERATORS = {exp.Div: "/", exp.Mod: "%", exp.Like: "LIKE", exp.ILike: "ILIKE", exp.Interval: "INTERVAL"}
+_OPERATORS = (exp.Div, exp.Mod, exp.Like, exp.ILike, exp.Interval)
+_NAMES: dict[type[exp.Expr], str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Div: "/",
+    exp.Mod: "%",
+    exp.Bracket: "[",
+    exp.Pow: "POWER",
+    exp.RegexpLike: "REGEXP_LIKE",
+    exp.SimilarTo: "SIMILAR TO",
+    exp.AtTimeZone: "AT TIME ZONE",
+}
 
 
 def check_is_plain(tree: exp.Expr, pair: Pair) -> None:
@@ -18,13 +29,19 @@ def check_is_plain(tree: exp.Expr, pair: Pair) -> None:
     is_alike = pair.target in ("duckdb", "postgres")
     for node in tree.dfs():
         if isinstance(node, exp.Cast):
-            name = None if is_alike or _is_constant(node.this) else "CAST"
+            is_plain = is_alike or _is_constant(node.this)
         elif isinstance(node, exp.Func):
-            name = None if isinstance(node, _FUNCTIONS) else node.sql(pair.source).partition("(")[0]
+            is_plain = isinstance(node, PLAIN_FUNCTIONS)
         else:
-            name = None if is_alike else _OPERATORS.get(type(node))
-        if name:
-            raise UnsupportedError(f"{name} may give another result there")
+            is_plain = is_alike or not isinstance(node, _OPERATORS)
+        if not is_plain:
+            raise refusal(node, pair)
+
+
+def refusal(node: exp.Expr, pair: Pair) -> UnsupportedError:
+    is_call = isinstance(node, exp.Func) and not isinstance(node, exp.Binary)
+    name = node.sql(pair.source).partition("(")[0] if is_call else _NAMES.get(type(node), node.key.upper())
+    return UnsupportedError(f"{name} may give another result there")
 
 
 def _is_constant(value: exp.Expr) -> bool:

@@ -1,4 +1,4 @@
-"""QUALIFY for PostgreSQL. sqlglot's own would add a column to `*`, and apply DISTINCT and LIMIT too soon."""
+"""Rewrites QUALIFY. sqlglot would add a column to `*`, and apply DISTINCT and LIMIT too soon."""
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError

@@ -20,7 +20,7 @@ def check_statement(tree: exp.Expr, pair: Pair) -> None:
     if not _is_portable(tree):
         verb = tree.sql(pair.source, comments=False).split()[0].upper()
         raise UnsupportedError(f"this form of {verb} is for {pair.source} only")
-    if isinstance(tree, exp.Merge) and pair.target in ("sqlite", "mysql"):
+    if isinstance(tree, exp.Merge) and pair.is_basic:
         raise UnsupportedError("it has no MERGE")
     if isinstance(tree, exp.Grant | exp.Revoke) and pair.target in ("sqlite", "duckdb"):
         raise UnsupportedError(f"it has no {tree.key.upper()}")
@@ -48,6 +48,10 @@ def split(tree: exp.Expr, pair: Pair) -> list[exp.Expr]:
             return [exp.Alter(**tree.args | {"actions": [action]}).copy() for action in list(actions)]
         case exp.Create(args={"replace": True}) if pair.is_postgres:
             return _replacing_in_postgres(tree)
+        case exp.Create(args={"replace": True}) if pair.target == "sqlite":
+            return _dropping_first(tree, temporary="temp")
+        case exp.TruncateTable() if pair.target == "sqlite":
+            return [exp.Delete(this=table) for table in tree.expressions]
     return [tree]
 
 
@@ -60,18 +64,21 @@ def _overwriting(insert: exp.Insert) -> list[exp.Expr]:
 
 
 def _replacing_in_postgres(create: exp.Create) -> list[exp.Expr]:
+    if create.kind != "VIEW":
+        return _dropping_first(create, temporary="pg_temp")
+    # It replaces a view only by one with the same columns, and drops none that another view reads.
+    drop = exp.Drop(kind="VIEW", tables=[create.this.find(exp.Table).copy()], exists=True)
+    first, second = (each.sql("postgres", unsupported_level=ErrorLevel.RAISE) for each in (create, drop))
+    body = f"BEGIN {first}; EXCEPTION WHEN invalid_table_definition THEN {second}; {first}; END"
+    return [exp.Command(this="DO", expression=exp.Literal.string(exp.Literal.string(body).sql("postgres")))]
+
+
+def _dropping_first(create: exp.Create, temporary: str) -> list[exp.Expr]:
+    """`temporary` is the schema of temporary tables."""
     name = create.this.find(exp.Table).copy()
-    drop = exp.Drop(kind=create.kind, tables=[name], exists=True)
-    if create.kind == "VIEW":
-        # It replaces a view only by one with the same columns, and drops none that another view reads.
-        first, second = (each.sql("postgres", unsupported_level=ErrorLevel.RAISE) for each in (create, drop))
-        body = f"BEGIN {first}; EXCEPTION WHEN invalid_table_definition THEN {second}; {first}; END"
-        return [
-            exp.Command(this="DO", expression=exp.Literal.string(exp.Literal.string(body).sql("postgres")))
-        ]
     if create.find(exp.TemporaryProperty):
-        name.set("db", exp.to_identifier("pg_temp"))
-    elif not name.catalog:
+        name.set("db", exp.to_identifier(temporary))
+    elif create.kind == "TABLE" and not name.catalog:
         return [create]  # Our own CREATE OR REPLACE TABLE takes it.
     create.set("replace", False)
-    return [drop, create]
+    return [exp.Drop(kind=create.kind, tables=[name], exists=True), create]
