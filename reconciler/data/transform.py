@@ -94,7 +94,8 @@ def _is_followed_by_sql(name: str, session: Session) -> bool:
     job, only = session.job, session.options.tasks
     if len(job.tasks) < 2 or not isinstance(job, Transformation) or job.continue_on_error:
         return False
-    names = [each for each in job.named_tasks if not only or each in only]
+    settled = {result.name for result in session.order.settled}
+    names = [each for each in job.named_tasks if (not only or each in only) and each not in settled]
     if name not in names[:-1] or job.is_graph:
         return False
     return isinstance(job.named_tasks[names[names.index(name) + 1]], Sql)

@@ -104,6 +104,13 @@ def test_a_savepoint_undoes_only_what_follows_it(database, kind, around):
     assert db("SELECT * FROM t") == [(1,)]
 
 
+def test_a_retry_commits_a_new_task_whose_follower_has_already_succeeded(database):
+    db = database("sqlite")
+    db("CREATE TABLE t (id INT)")
+    assert transform(db, TWO, ONE, settled=transform(db, ONE).tasks).error is None
+    assert db("SELECT * FROM t") == [(1,), (2,)]
+
+
 def test_a_transaction_that_would_be_left_open_is_refused(database):
     db = database("sqlite")
     db("CREATE TABLE t (id INT)")
