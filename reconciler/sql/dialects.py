@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import ClassVar
 
 import sqlglot
@@ -60,6 +61,21 @@ def parse_as_typed(sql: str, warehouse: str, is_expression: bool = False) -> exp
         return parser_for(warehouse).parse(sql, is_expression)
 
 
+def write_as_typed(tree: exp.Expr, warehouse: str) -> str:
+    """May change the tree."""
+    generator = _own_generator(warehouse)(dialect=warehouse, unsupported_level=ErrorLevel.RAISE, pretty=True)
+    with _plain_errors(f"write this as {warehouse} SQL"):
+        return generator.generate(tree, copy=False)
+
+
+@cache
+def _own_generator(warehouse: str) -> type[sqlglot.Generator]:
+    """Does not search each SELECT for the forms of other dialects, which takes most of the time."""
+    base = Dialect.get_or_raise(warehouse).generator_class
+    transforms = {type_: rule for type_, rule in base.TRANSFORMS.items() if type_ is not exp.Select}
+    return type(base.__name__, (base,), {"TRANSFORMS": transforms})
+
+
 def parse_for(target: str, sql: str, source: str, describe: Describe) -> list[exp.Expr]:
     """The statements to write in the dialect `target`."""
     pair = Pair(source, target)
@@ -68,10 +84,10 @@ def parse_for(target: str, sql: str, source: str, describe: Describe) -> list[ex
         return adapted(tree, pair, describe) if has_rules(pair) else [tree]
 
 
-def write(tree: exp.Expr, dialect: str, pretty: bool = False, keep: bool = True) -> str:
+def write(tree: exp.Expr, dialect: str, keep: bool = True) -> str:
     """Writing changes a tree, so to `keep` it takes a copy."""
     with _plain_errors(f"translate this to {dialect} SQL"):
-        return tree.sql(_resolve(dialect), copy=keep, unsupported_level=ErrorLevel.RAISE, pretty=pretty)
+        return tree.sql(_resolve(dialect), copy=keep, unsupported_level=ErrorLevel.RAISE)
 
 
 def translate(sql: str, source: str, target: str, describe: Describe = lambda table: None) -> list[str]:

@@ -67,6 +67,7 @@ class _Flow:
         for name, component in canvas.components.items():
             for follower in dict.fromkeys(component.next.get("rows", ())):
                 self.feeders[follower].append(name)
+        self._has_several_outputs = sum(each.type_name in _OUTPUTS for each in canvas.components.values()) > 1
         self._inputs: dict[str, Input] = {}
         self._queries: dict[str, exp.Expr] = {}
 
@@ -92,10 +93,11 @@ class _Flow:
         needed = set(self.feeders[output])
         for name in reversed(self._inputs):
             needed.update(self.feeders[name] if name in needed else ())
-        return exp.With(
+        ctes = exp.With(
             expressions=[
                 exp.CTE(this=self._queries[name], alias=exp.TableAlias(this=exp.to_identifier(each.cte)))
                 for name, each in self._inputs.items()
                 if name in needed
             ]
         )
+        return ctes.copy() if self._has_several_outputs else ctes

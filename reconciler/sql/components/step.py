@@ -10,7 +10,7 @@ from reconciler.errors import did_you_mean
 from reconciler.model.canvas import Canvas
 from reconciler.model.obstacles import Unsupported
 from reconciler.model.parameters import ENVIRONMENT_DEFAULT, Parameters, one_of
-from reconciler.sql.dialects import parse_as_typed, write
+from reconciler.sql.dialects import parse_as_typed, write_as_typed
 from reconciler.sql.names import pick
 from reconciler.sql.variables import disguised, has_disguise, undisguised
 
@@ -171,7 +171,7 @@ class Step(Parameters):
         return terms
 
     def script(self, statements: list[exp.Expr]) -> str:
-        return undisguised(";\n".join(write(each, self.dialect, pretty=True) for each in statements))
+        return undisguised(";\n".join(write_as_typed(each, self.dialect) for each in statements))
 
     def _prepared(self, text: str) -> str:
         return disguised(super()._prepared(text))
