@@ -9,6 +9,7 @@ from reconciler.formats import dryviq
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
 from reconciler.formats.tree import REQUEST
+from reconciler.model.component_types import as_written
 from reconciler.model.jobs import Runnable
 from reconciler.model.kinds import KINDS
 from reconciler.model.resource import DEFAULT_PROJECT, FILLED_IN
@@ -103,4 +104,11 @@ def write(resources: Sequence[Stored]) -> list[dict[str, Any]]:
     for document in documents:
         for field in FILLED_IN:
             document.pop(field, None)
+        name_component_types(document)
     return documents
+
+
+def name_component_types(document: dict[str, Any]) -> None:
+    """Only what is written out has names, so that a stored job does not change as we learn more of them."""
+    for component in document.get("matillion", {}).get("components", {}).values():
+        component["type"] = as_written(component["type"])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from reconciler.formats.native import name_component_types
 from reconciler.formats.tree import is_yaml
 from reconciler.formats.writing import to_json, to_yaml
 from reconciler.model.resource import FILLED_IN, Resource
@@ -25,6 +26,7 @@ def tidy(resource: Resource, document: dict[str, Any], settings: Settings) -> di
         elif field not in document:
             document |= resource.model_dump(mode="json", include={field})
     document |= resource.steering()
+    name_component_types(document)
     if "tasks" in document:
         document["tasks"] = list(map(_tidy_task, document["tasks"]))
     order = [

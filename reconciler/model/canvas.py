@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import starmap
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.base import ByName, FieldError, Model, Text
-from reconciler.model.component_types import CALLS, ON_A_TABLE, SCRIPTS, START, WITHOUT_SQL, type_name
+from reconciler.model.component_types import CALLS, ON_A_TABLE, SCRIPTS, START, WITHOUT_SQL, id_of, type_name
 from reconciler.model.secrets import Script, is_secret_name, mask_sql, mask_text, mask_whole, masked_by
 
 Wire = Literal["success", "failure", "unconditional", "true", "false", "iteration", "rows"]
@@ -112,7 +112,9 @@ def label_of(parameter: str) -> str:
 class Component(Model):
     """One component of a Matillion job."""
 
-    type: int = Field(description="Its implementationID.")
+    type: Annotated[int, BeforeValidator(id_of, json_schema_input_type=int | str)] = Field(
+        description="Its name, like `SQL Script`, or its implementationID."
+    )
     enabled: bool = Field(True, description="Whether it is switched on.")
     parameters: Annotated[dict[str, Any], AfterValidator(_by_slot), masked_by(_mask_each)] = Field(
         default_factory=dict, description="By slot and name, like `2 SQL Script`: a text, or rows of cells."

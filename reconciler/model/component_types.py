@@ -1,5 +1,9 @@
 """Matillion's common components by implementationID, which is all that an export says of their type."""
 
+from typing import Any
+
+from reconciler.errors import did_you_mean
+
 _NAMES = {
     444132438: "Start",
     -798585337: "SQL Script",
@@ -98,3 +102,20 @@ ON_A_TABLE = _ids(
 
 def type_name(id_: int) -> str:
     return _NAMES.get(id_) or f"component type {id_}"
+
+
+def as_written(id_: int) -> str | int:
+    """Its name, unless that is unknown or stands for several ids."""
+    return _NAMES[id_] if id_ in _NAMES and len(_ids(_NAMES[id_])) == 1 else id_
+
+
+def id_of(written: Any) -> Any:
+    if not isinstance(written, str) or written.strip().lstrip("-").isdecimal():
+        return written
+    ids = [id_ for id_, name in _NAMES.items() if name.casefold() == written.strip().casefold()]
+    if len(ids) > 1:
+        raise ValueError(f"'{written}' has several ids; give one of {', '.join(map(str, ids))}")
+    if not ids:
+        hint = did_you_mean(written, set(_NAMES.values())) or "; give its implementationID"
+        raise ValueError(f"'{written}' is not a type of component that we know by name{hint}")
+    return ids[0]

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from reconciler.cli.plan_text import change_lines
+from reconciler.errors import Invalid
 from reconciler.formats.matillion.jobs import job_from
 from reconciler.formats.writing import to_yaml
 from tests.support.matillion import caller, component, envelope, job, script, transformation
@@ -62,6 +63,21 @@ def test_our_yaml_holds_the_whole_job(project):
     assert project.apply(to_yaml(project.service.export())).changes == []
     laid_out_anew = project.service.export("matillion")["objects"]
     assert [job_from(each)[0] for each in laid_out_anew] == [job_from(untidy())[0], job_from(script("a"))[0]]
+
+
+def test_our_yaml_has_a_types_name_where_that_stands_for_one_id(project):
+    path = project.write("jobs.json", envelope(untidy(), script("a")))
+    project.apply()
+    path.unlink()
+    text = to_yaml(project.service.export())
+    assert set(re.findall(r"^      type: (.*)", text, re.M)) == {"Start", "SQL Script", "42", "-30576485"}
+    assert project.apply(text.replace("type: SQL Script", "type: sql script")).changes == []
+    for name, words in {
+        "SQL Scrip": "did you mean 'SQL Script'",
+        "Bash Script": "one of -30576485, -30576616",
+    }.items():
+        with pytest.raises(Invalid, match=words):
+            project.apply(text.replace("type: SQL Script", f"type: {name}"))
 
 
 def test_every_container_gives_the_same_job(project):
