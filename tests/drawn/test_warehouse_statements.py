@@ -21,10 +21,12 @@ BOTH = {
     "INSERT INTO o (v, k) SELECT NULL, k::varchar FROM t UNION SELECT 'z', '9'": "1,None 1,x 2,None 3,y 9,z",
     "INSERT INTO o SELECT NULL, 2::float": "1,x 3,y None,2",
     "INSERT INTO o (k) SELECT k > 1 FROM t": "0,None 1,None 1,x 3,y",
-    "DROP TABLE o; CREATE TABLE o (k INT PRIMARY KEY, v TEXT UNIQUE REFERENCES t (v), UNIQUE (k), "
+    "DROP TABLE o CASCADE; CREATE TABLE o (k INT PRIMARY KEY, v TEXT UNIQUE REFERENCES t (v), UNIQUE (k), "
     "CONSTRAINT f FOREIGN KEY (k) REFERENCES t (k)); INSERT INTO o VALUES (9, 'z'), (9, 'z')": "9,z 9,z",
     "ALTER TABLE o ADD CONSTRAINT c PRIMARY KEY (k); INSERT INTO o VALUES (1, 'z')": "1,x 1,z 3,y",
     "DELETE FROM o; INSERT INTO o SELECT 1, 'a' UNION SELECT 2, 'b' INTERSECT SELECT 2, 'b'": "1,a 2,b",
+    "INSERT INTO o VALUES (4.5, 'a'), ('6', 'b')": "1,x 3,y 5,a 6,b",
+    "INSERT INTO o SELECT b, a FROM (VALUES ('a', 8), ('b', 9)) AS r (a, b)": "1,x 3,y 8,a 9,b",
     "BEGIN; DELETE FROM o; ROLLBACK": "1,x 3,y",
 }
 SNOWFLAKE = {

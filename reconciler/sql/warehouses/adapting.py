@@ -55,7 +55,7 @@ def adapted(tree: exp.Expr, pair: Pair, describe: Describe) -> list[exp.Expr]:
         if new and parent and key:
             parent.set(key, enclosed(new, parent), index)
     if pair.is_basic:
-        name_columns_by_cte(tree)
+        name_columns_by_cte(tree, pair)
     return statements.split(tree, pair)
 
 

@@ -10,8 +10,8 @@ _UNTYPED = (Kind.TEXT, Kind.NULL)
 
 
 def convert_assignments(write: exp.Insert | exp.Update, pair: Pair, sources: Sources) -> None:
-    """Inside a MERGE too. A list of VALUES is left, since a database converts literals by itself."""
-    if isinstance(write.expression, exp.Values):
+    """Inside a MERGE too. Every database but SQLite converts a list of VALUES by itself."""
+    if isinstance(write.expression, exp.Values) and pair.target != "sqlite":
         return
     columns = sources.columns_of((write.find_ancestor(exp.Merge) or write).this.find(exp.Table)) or []
     known = by_name(columns)
@@ -23,8 +23,13 @@ def convert_assignments(write: exp.Insert | exp.Update, pair: Pair, sources: Sou
     kinds = [known.get(name.name.casefold()) for name in named] or [kind for _, kind in columns]
     if isinstance(write.expression, exp.Query):
         _convert_query(write, kinds, pair, sources)
-    elif isinstance(row := write.expression, exp.Tuple) and len(row.expressions) == len(kinds):
-        row.set("expressions", [_converted(*each, pair) for each in zip(row.expressions, kinds, strict=True)])
+        return
+    for row in (
+        write.expression.expressions if isinstance(write.expression, exp.Values) else [write.expression]
+    ):
+        if isinstance(row, exp.Tuple) and len(row.expressions) == len(kinds):
+            cells = zip(row.expressions, kinds, strict=True)
+            row.set("expressions", [_converted(*cell, pair) for cell in cells])
 
 
 def _convert_query(insert: exp.Insert, kinds: list[Kind | None], pair: Pair, sources: Sources) -> None:

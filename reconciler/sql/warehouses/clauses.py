@@ -66,6 +66,8 @@ def _adapt(node: exp.Expr, pair: Pair) -> None:
             _make_temporary(node)
         case exp.Anonymous(name=name, expressions=[first, second]) if name.upper() == "ISNULL":
             node.replace(exp.Coalesce(this=first, expressions=[second]))
+        case exp.Drop() if pair.target == "sqlite":
+            node.set("cascade", False)
         case exp.TruncateTable():
             node.set("exists", False)
         case exp.Delete(this=False, args={"tables": [table]}):

@@ -39,8 +39,12 @@ def _check_assignments(update: exp.Update) -> None:
         written.add(assignment.this.name.casefold())
 
 
-def name_columns_by_cte(tree: exp.Expr) -> None:
-    """Neither takes the names of columns after a subquery's alias."""
+def name_columns_by_cte(tree: exp.Expr, pair: Pair) -> None:
+    """Neither takes the names of columns after an alias. For MySQL, sqlglot makes a UNION of VALUES."""
+    for values in list(tree.find_all(exp.Values)) if pair.target == "sqlite" else ():
+        if values.alias_column_names:
+            values.replace(subquery := exp.Subquery(alias=values.args["alias"].pop()))
+            subquery.set("this", exp.Select(expressions=[exp.Star()], from_=exp.From(this=values)))
     for subquery in list(tree.find_all(exp.Subquery)):
         if subquery.alias_column_names:
             alias = subquery.args["alias"]

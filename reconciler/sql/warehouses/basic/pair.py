@@ -27,6 +27,9 @@ _DATE, _SECONDS = (
 )
 _FRACTION = "IIF($1 GLOB '*.*[1-9]*', PRINTF('.%06d', SUBSTR($1, 20) * 1e6 + 0.5), '')"
 _AS_DATE, _AS_TIMESTAMP = "CAST($1 AS DATE)", "CAST($1 AS DATETIME(6))"
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
 _CONVERSIONS = {
     (Kind.TEXT, Kind.DECIMAL): Each(
         sqlite=or_failing("IIF(CAST($1 AS NUMERIC) = $1, $1 + 0, NULL)", "'not a number: ' || $1"),
@@ -67,6 +70,8 @@ class BasicPair(Pair):
             return value
         if templates := self._conversions.get((found, kind)):
             return self.sql_for(templates, value, kind=kind)
+        if kind is Kind.BOOLEAN and value.is_string and value.name.lower() in _TRUTHS:
+            return marked(exp.Boolean(this=_TRUTHS[value.name.lower()]), kind)
         if kind is Kind.BOOLEAN and found in NUMBERS:
             return self.sql("$1 <> 0", value, kind=kind)
         if kind in NUMBERS and found in (*NUMBERS, Kind.BOOLEAN, Kind.TEXT):
