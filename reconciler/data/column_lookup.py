@@ -4,6 +4,7 @@ import re
 
 from reconciler.data.reader import Reader
 from reconciler.sql.names import TableName
+from reconciler.sql.warehouses.sources import Guess
 
 _POSTGRES = """SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
 WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
@@ -37,5 +38,5 @@ def _in_sqlite(table: str, database: Reader) -> dict[str, str]:
             rank = database.value(_RANK.format(database.quote(column), table))
             found = "NULL" if rank is None else _BY_VALUES[rank]
             if not (doubt["moment"] and found in ("NULL", "DATE", "TIMESTAMP")):
-                types[column] = "DECIMAL(38, 0)" if (declared, found) == ("NUM", "BIGINT") else found
+                types[column] = Guess("DECIMAL(38, 0)" if (declared, found) == ("NUM", "BIGINT") else found)
     return types

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from reconciler.data.column_lookup import column_types
 from reconciler.data.connector import Connector
 from reconciler.data.session import Session
 from reconciler.model.sql import Sql
@@ -39,13 +38,14 @@ class Script:
             )
 
     def _translated(self, statement: str, is_draft: bool) -> list[str]:
+        if self._dialect == self._connector.dialect:
+            return [self._in_default_schema(statement)]
+        from reconciler.data.column_lookup import column_types
+        from reconciler.sql.dialects import translate
+
         def describe(table: str) -> dict[str, str] | None:
             self._reading_tables.add(statement)
             return None if is_draft else column_types(self._in_default_schema(table), self._connector)
-
-        if self._dialect == self._connector.dialect:
-            return [self._in_default_schema(statement)]
-        from reconciler.sql.dialects import translate
 
         translations = translate(statement, self._dialect, self._connector.dialect, describe)
         return list(map(self._in_default_schema, translations))

@@ -106,6 +106,20 @@ def test_a_table_that_an_earlier_statement_made_keeps_its_kinds(db):
     assert list(map(shown, db("SELECT * FROM o")[0])) == ["2024-02-01", "1", "3.5", "3"]
 
 
+def test_a_column_keeps_all_of_a_value_that_the_warehouses_would(db):
+    sql = (
+        "CREATE TABLE o (id NUMBER, at TIMESTAMP_NTZ, x NUMBER(9, 1)); "
+        "INSERT INTO o SELECT '9007199254740993'::number, '2024-01-31 01:02:03.25', 2; "
+        "CREATE TABLE p AS SELECT * FROM o; UPDATE p SET x = 2.5"
+    )
+    assert db.run(script("j", sql), dialect="snowflake").error is None
+    assert list(map(shown, db("SELECT * FROM p")[0])) == [
+        "9007199254740993",
+        "2024-01-31 01:02:03.250000",
+        "2.5",
+    ]
+
+
 def test_a_number_in_a_column_of_dates_is_not_taken_for_one(db):
     db(
         f"CREATE TABLE t (d {'DATE' if db.dialect == 'sqlite' else 'INT'})",

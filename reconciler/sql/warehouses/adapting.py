@@ -94,7 +94,7 @@ def _resolved(column: exp.Column, pair: Pair, sources: Sources) -> exp.Expr | No
     found = sources.find(column)
     marked(column, kind := kind_of(found) if isinstance(found, exp.Alias) else found)
     is_whole_key = isinstance(column.parent, exp.Group | exp.Ordered) and not column.find_ancestor(exp.Window)
-    if is_whole_key or not (isinstance(found, exp.Alias) and pair.target != "duckdb"):
+    if is_whole_key or not isinstance(found, exp.Alias) or pair.target == "duckdb":
         return None
     meant = inlined(found.this)
     return marked(exp.alias_(meant, column.this) if isinstance(column.parent, exp.Select) else meant, kind)

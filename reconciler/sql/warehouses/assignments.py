@@ -13,7 +13,7 @@ def convert_assignments(write: exp.Insert | exp.Update, pair: Pair, sources: Sou
     """Inside a MERGE too. Every database but SQLite converts a list of VALUES by itself."""
     if isinstance(write.expression, exp.Values) and pair.target != "sqlite":
         return
-    columns = sources.columns_of((write.find_ancestor(exp.Merge) or write).this.find(exp.Table)) or []
+    columns = sources.declared_columns((write.find_ancestor(exp.Merge) or write).this.find(exp.Table))
     known = by_name(columns)
     if isinstance(write, exp.Update):
         for each in write.expressions:

@@ -14,6 +14,10 @@ Columns = list[tuple[str, Kind | None]]
 _STATEMENTS = (exp.Select, exp.Update, exp.Delete, exp.Merge)
 
 
+class Guess(str):
+    """A type that a column's values suggest. It does not say what may be written there."""
+
+
 class Sources:
     """A query's sources must be marked before its columns are looked up."""
 
@@ -21,6 +25,7 @@ class Sources:
         self._describe, self._dialect = describe, dialect
         self.is_draft = False
         self._of_tables: dict[str, Columns] = {}
+        self._to_write: dict[str, Columns] = {}
         self._of_queries: dict[int, Columns | None] = {}
         self._by_name: dict[int, dict[str, Kind | None]] = {}
 
@@ -73,7 +78,7 @@ class Sources:
         if not (isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier)):
             return self._of_queries.get(id(source))
         if not (cte := self._cte_named(source)):
-            columns = self._described(source)
+            columns = self._of_tables[self._look_up(source)] or None
         elif id(cte) in self._of_queries:
             columns = self._of_queries[id(cte)]
         else:  # It is recursive, and has the columns of its first part.
@@ -92,12 +97,20 @@ class Sources:
                     return cte
         return None
 
-    def _described(self, table: exp.Table) -> Columns | None:
+    def declared_columns(self, table: exp.Table) -> Columns:
+        return self._to_write[self._look_up(table)]
+
+    def _look_up(self, table: exp.Table) -> str:
+        """Returns the key under which its columns are kept."""
         name = ".".join(part.sql(self._dialect) for part in table.parts)
         if name not in self._of_tables:
-            self.is_draft = (types := self._describe(name)) is None
-            self._of_tables[name] = [(key, _kind(each, self._dialect)) for key, each in (types or {}).items()]
-        return self._of_tables[name] or None
+            self.is_draft = (found := self._describe(name)) is None
+            types = found or {}
+            self._of_tables[name] = [(key, _kind(each, self._dialect)) for key, each in types.items()]
+            self._to_write[name] = [
+                (key, None if isinstance(types[key], Guess) else kind) for key, kind in self._of_tables[name]
+            ]
+        return name
 
 
 @lru_cache(maxsize=1000)

@@ -38,6 +38,8 @@ def translated_expression(node: exp.Expr, pair: BasicPair, is_draft: bool) -> ex
             raise refusal(node, pair)
         case exp.Cast():
             return _cast(node, pair)
+        case exp.ColumnDef(kind=exp.DataType() as type_):
+            node.set("kind", _declared(type_, pair))
         case exp.DPipe():
             return pair.joined([node.left, node.right])
         case exp.Trim():
@@ -75,6 +77,14 @@ def _cast(node: exp.Cast, pair: BasicPair) -> exp.Expr:
     if kind is Kind.TEXT and size and not pair.is_snowflake:
         return pair.sql("SUBSTR($1, 1, $2)", value, size, kind=kind)
     return marked(exp.Paren(this=value), kind)
+
+
+def _declared(type_: exp.DataType, pair: BasicPair) -> exp.DataType:
+    """sqlglot would make a decimal a REAL in SQLite, and leave a timestamp no fraction in MySQL."""
+    if pair.target == "sqlite" and type_.is_type(exp.DataType.Type.DECIMAL):
+        return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=type_.sql())
+    is_timestamp = kind_of_type(type_) in (Kind.TIMESTAMP, Kind.ZONED)
+    return exp.DataType.build("DATETIME(6)", "mysql") if pair.target == "mysql" and is_timestamp else type_
 
 
 def _moved(node: exp.Binary, pair: BasicPair) -> exp.Expr:

@@ -27,12 +27,12 @@ _DATE, _SECONDS = (
 )
 _FRACTION = "IIF($1 GLOB '*.*[1-9]*', PRINTF('.%06d', SUBSTR($1, 20) * 1e6 + 0.5), '')"
 _AS_DATE, _AS_TIMESTAMP = "CAST($1 AS DATE)", "CAST($1 AS DATETIME(6))"
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0"), False
-)
+_TRUTHS = {word: word[0] in "ty1" for word in ("true", "t", "yes", "y", "1", "false", "f", "no", "n", "0")}
 _CONVERSIONS = {
     (Kind.TEXT, Kind.DECIMAL): Each(
-        sqlite=or_failing("IIF(CAST($1 AS NUMERIC) = $1, $1 + 0, NULL)", "'not a number: ' || $1"),
+        sqlite=or_failing(
+            "IIF(CAST($1 AS INTEGER) = $1 OR CAST($1 AS REAL) = $1, $1 + 0, NULL)", "'not a number: ' || $1"
+        ),
         mysql="CAST($1 AS DECIMAL(65, 12))",
     ),
     (Kind.TEXT, Kind.DATE): Each(sqlite=_DATE, mysql=_AS_DATE),
@@ -91,10 +91,10 @@ class BasicPair(Pair):
         if self.target == "mysql":
             exact = f"CAST($1 AS DECIMAL(65, {places_of(kind)}))"
             return self.sql(f"CAST({exact} AS SIGNED)" if kind is Kind.INTEGER else exact, number, kind=kind)
-        if kind_of(number) in (Kind.INTEGER, Kind.BOOLEAN) and not places_of(kind):
-            return marked(exp.Paren(this=number), kind)  # ROUND would make a float of a large one.
-        rounded = f"ROUND($1, {places_of(kind)})" if places_of(kind) else "CAST(ROUND($1) AS INTEGER)"
-        return self.sql(rounded, number, kind=kind)
+        if places := places_of(kind):
+            return self.sql(f"ROUND($1, {places})", number, kind=kind)
+        # ROUND would make a float of a large integer.
+        return self.sql("IIF(TYPEOF($1) = 'real', CAST(ROUND($1) AS INTEGER), $1)", number, kind=kind)
 
     def stored(self, value: exp.Expr, kind: Kind) -> exp.Expr:
         if kind is Kind.TEXT and (kind_of(value), kind) not in self._conversions:
