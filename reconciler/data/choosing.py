@@ -249,9 +249,8 @@ def _translated(where: str, task: Replicate, table: Table, source: Connector, se
     from reconciler.sql import dialects
 
     query = f"SELECT 1 FROM t WHERE ({where}\n)"
-    tree = dialects.parse_for(source.dialect, query, task.dialect or "", lambda _: _types_in(table, source))[
-        -1
-    ]
+    types = _types_in(table, source)
+    tree = dialects.parse_for(source.dialect, query, task.dialect or "", lambda _: types)[-1]
     dialects.respell_columns(tree, [column.name for column in table.columns])
     return dialects.write(tree.args["where"].this, source.dialect)
 

@@ -90,6 +90,8 @@ def _ids(*names: str) -> frozenset[int]:
     return frozenset(id_ for id_, name in _NAMES.items() if name in names)
 
 
+_BY_NAME = {name.casefold(): sorted(_ids(name), reverse=True) for name in _NAMES.values()}
+
 (START,) = _ids("Start")
 CALLS = _ids("Run Orchestration", "Run Transformation")
 SCRIPTS = _ids("Bash Script", "Python Script")
@@ -106,13 +108,13 @@ def type_name(id_: int) -> str:
 
 def as_written(id_: int) -> str | int:
     """Its name, unless that is unknown or stands for several ids."""
-    return _NAMES[id_] if id_ in _NAMES and len(_ids(_NAMES[id_])) == 1 else id_
+    return _NAMES[id_] if id_ in _NAMES and len(_BY_NAME[_NAMES[id_].casefold()]) == 1 else id_
 
 
 def id_of(written: Any) -> Any:
     if not isinstance(written, str) or written.strip().lstrip("-").isdecimal():
         return written
-    ids = [id_ for id_, name in _NAMES.items() if name.casefold() == written.strip().casefold()]
+    ids = _BY_NAME.get(written.strip().casefold(), [])
     if len(ids) > 1:
         raise ValueError(f"'{written}' has several ids; give one of {', '.join(map(str, ids))}")
     if not ids:

@@ -63,7 +63,7 @@ def _arithmetic(node: exp.Binary, pair: Pair) -> exp.Expr | None:
         sign = "+" if isinstance(node, exp.Add) else "-"
         return pair.sql(f"$1 {sign} {days}", node.left, node.right, kind=left)
     if Kind.TEXT in (left, right) and (left in NUMBERS or right in NUMBERS):
-        _convert_operands(node, Kind.DECIMAL, pair)
+        convert_operands([node.left, node.right], Kind.DECIMAL, pair)
         marked(node, inferred(node))
     if isinstance(node, exp.Div):
         return _quotient(node, pair)
@@ -99,25 +99,27 @@ def _match_operands(node: exp.Binary, pair: Pair) -> None:
         if one.is_string:
             _unquote_fraction(one, wanted)
         elif found is Kind.TEXT and wanted in MOMENTS:
-            _convert_operands(node, wanted, pair)
+            convert_operands([node.left, node.right], wanted, pair)
         elif found is Kind.TEXT and wanted in NUMBERS and pair.is_snowflake:
-            _convert_operands(node, Kind.DECIMAL, pair)
+            convert_operands([node.left, node.right], Kind.DECIMAL, pair)
         elif found is Kind.BOOLEAN and wanted is Kind.INTEGER:
-            _convert_operands(node, Kind.BOOLEAN, pair)
+            convert_operands([node.left, node.right], Kind.BOOLEAN, pair)
 
 
 def assigns(node: exp.Expr) -> bool:
     return isinstance(node.parent, exp.Update) and node.arg_key == "expressions"
 
 
-def _convert_operands(node: exp.Binary, kind: Kind, pair: Pair) -> None:
-    for key in ("this", "expression"):
-        node.set(key, enclosed(pair.cast(node.args[key], kind), node))
+def convert_operands(operands: list[exp.Expr], kind: Kind, pair: Pair) -> None:
+    for operand in operands:
+        parent, key, index = operand.parent, operand.arg_key, operand.index
+        assert parent and key
+        parent.set(key, enclosed(pair.cast(operand, kind), parent), index)
 
 
 def _like(node: exp.Like | exp.ILike, pair: Pair) -> exp.Expr | None:
     """A backslash escapes in Redshift and PostgreSQL, and not in Snowflake and DuckDB."""
-    node.set("this", enclosed(pair.cast(node.this, Kind.TEXT), node))
+    convert_operands([node.this], Kind.TEXT, pair)
     pattern = node.expression
     if isinstance(pattern, exp.Any | exp.All):
         if pair.is_postgres and isinstance(listed := pattern.this, exp.Tuple | exp.Paren):

@@ -24,8 +24,7 @@ class Sources:
     def __init__(self, describe: Describe, dialect: str) -> None:
         self._describe, self._dialect = describe, dialect
         self.is_draft = False
-        self._of_tables: dict[str, Columns] = {}
-        self._to_write: dict[str, Columns] = {}
+        self._of_tables: dict[str, Mapping[str, str]] = {}
         self._of_queries: dict[int, Columns | None] = {}
         self._by_name: dict[int, dict[str, Kind | None]] = {}
 
@@ -78,7 +77,8 @@ class Sources:
         if not (isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier)):
             return self._of_queries.get(id(source))
         if not (cte := self._cte_named(source)):
-            columns = self._of_tables[self._look_up(source)] or None
+            types = self._types_in(source).items()
+            columns = [(name, _kind(each, self._dialect)) for name, each in types] or None
         elif id(cte) in self._of_queries:
             columns = self._of_queries[id(cte)]
         else:  # It is recursive, and has the columns of its first part.
@@ -98,19 +98,17 @@ class Sources:
         return None
 
     def declared_columns(self, table: exp.Table) -> Columns:
-        return self._to_write[self._look_up(table)]
+        types = self._types_in(table).items()
+        return [
+            (name, None if isinstance(each, Guess) else _kind(each, self._dialect)) for name, each in types
+        ]
 
-    def _look_up(self, table: exp.Table) -> str:
-        """Returns the key under which its columns are kept."""
+    def _types_in(self, table: exp.Table) -> Mapping[str, str]:
         name = ".".join(part.sql(self._dialect) for part in table.parts)
         if name not in self._of_tables:
-            self.is_draft = (found := self._describe(name)) is None
-            types = found or {}
-            self._of_tables[name] = [(key, _kind(each, self._dialect)) for key, each in types.items()]
-            self._to_write[name] = [
-                (key, None if isinstance(types[key], Guess) else kind) for key, kind in self._of_tables[name]
-            ]
-        return name
+            self.is_draft = (types := self._describe(name)) is None
+            self._of_tables[name] = types or {}
+        return self._of_tables[name]
 
 
 @lru_cache(maxsize=1000)

@@ -18,12 +18,18 @@ _PLAIN_VACUUM = re.compile(r'[\w."]*')
 def check_statement(tree: exp.Expr, pair: Pair) -> None:
     """sqlglot passes on much that the database would refuse, when the run is under way."""
     if not _is_portable(tree):
-        verb = tree.sql(pair.source, comments=False).split()[0].upper()
-        raise UnsupportedError(f"this form of {verb} is for {pair.source} only")
+        raise UnsupportedError(f"this form of {_verb(tree, pair)} is for {pair.source} only")
+    is_joined_delete = isinstance(tree, exp.Delete) and tree.args.get("using")
+    if pair.is_basic and (is_joined_delete or isinstance(tree, exp.Analyze | exp.Command | exp.Comment)):
+        raise UnsupportedError(f"it has no {_verb(tree, pair)} of this form")
     if isinstance(tree, exp.Merge) and pair.is_basic:
         raise UnsupportedError("it has no MERGE")
     if isinstance(tree, exp.Grant | exp.Revoke) and pair.target in ("sqlite", "duckdb"):
         raise UnsupportedError(f"it has no {tree.key.upper()}")
+
+
+def _verb(tree: exp.Expr, pair: Pair) -> str:
+    return tree.sql(pair.source, comments=False).split()[0].upper()
 
 
 def _is_portable(tree: exp.Expr) -> bool:

@@ -9,12 +9,6 @@ _OVER_ALL_ROWS = ("distinct", "group", "order", "limit", "qualify")
 
 
 def check_clauses(tree: exp.Expr, pair: Pair) -> None:
-    if isinstance(tree, exp.Analyze | exp.Command | exp.Comment) or (
-        isinstance(tree, exp.Delete) and tree.args.get("using")
-    ):
-        raise UnsupportedError(
-            f"it has no {tree.sql(pair.source, comments=False).split()[0].upper()} of this form"
-        )
     for node in tree.dfs():
         match node:
             case exp.Join(side="FULL", parent=exp.Select() as select) if pair.target == "mysql":

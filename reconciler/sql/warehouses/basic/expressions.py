@@ -23,8 +23,8 @@ from reconciler.sql.warehouses.kinds import (
     kind_of_type,
     marked,
 )
-from reconciler.sql.warehouses.operators import COMPARISONS, assigns
-from reconciler.sql.warehouses.pair import Each, enclosed
+from reconciler.sql.warehouses.operators import COMPARISONS, assigns, convert_operands
+from reconciler.sql.warehouses.pair import Each
 from reconciler.sql.warehouses.plain import refusal
 
 _ALSO_COMPARING = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In, exp.Nullif)
@@ -104,7 +104,7 @@ def _arithmetic(node: exp.Binary, pair: BasicPair, is_draft: bool) -> exp.Expr |
     operands = [node.left, node.right]
     if set(map(kind_of, operands)) == {Kind.TEXT} and isinstance(node, exp.Add) and not pair.is_snowflake:
         return pair.joined(operands)
-    _convert([each for each in operands if kind_of(each)], Kind.DECIMAL, pair)
+    convert_operands([each for each in operands if kind_of(each)], Kind.DECIMAL, pair)
     kind = kind_of(marked(node, inferred(node)))
     if isinstance(node, exp.Mod):
         if pair.target == "sqlite" and kind not in (Kind.INTEGER, None):  # It would cut both to integers.
@@ -153,14 +153,7 @@ def _unify(operands: list[exp.Expr], pair: BasicPair) -> None:
     kinds = set(map(kind_of, operands)) - {Kind.NULL}
     if len(kinds) > 1 and (kind := common(kinds)):
         wanted = Kind.DECIMAL if kind in NUMBERS else min(kind, Kind.TIMESTAMP)
-        _convert([each for each in operands if each.arg_key != "query"], wanted, pair)
-
-
-def _convert(operands: list[exp.Expr], kind: Kind, pair: BasicPair) -> None:
-    for operand in operands:
-        parent, key, index = operand.parent, operand.arg_key, operand.index
-        assert parent and key
-        parent.set(key, enclosed(pair.cast(operand, kind), parent), index)
+        convert_operands([each for each in operands if each.arg_key != "query"], wanted, pair)
 
 
 def _like(node: exp.Like | exp.ILike, pair: BasicPair) -> exp.Expr | None:
@@ -168,7 +161,7 @@ def _like(node: exp.Like | exp.ILike, pair: BasicPair) -> exp.Expr | None:
     pattern = node.expression
     if not pattern.is_string or "\\" in pattern.name:
         raise UnsupportedError("a pattern must be a text in quotes, without a backslash")
-    _convert([node.this], Kind.TEXT, pair)
+    convert_operands([node.this], Kind.TEXT, pair)
     if isinstance(node, exp.ILike):
         return None
     glob = exp.Literal.string(re.sub(r"[%_*?[]", lambda sign: _GLOBS[sign[0]], pattern.name))
