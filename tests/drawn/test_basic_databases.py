@@ -135,3 +135,12 @@ def test_a_clause_that_it_would_read_otherwise_is_refused(db):
     for sql in [*in_mysql * (db.dialect == "mysql"), "SELECT INITCAP(s) FROM t", "SELECT s LIKE csv FROM t"]:
         with pytest.raises(CannotRun, match="cannot translate this"):
             db.run(script("j", sql), dialect="snowflake")
+
+
+def test_a_job_for_delta_lake_runs_only_plain_sql(db):
+    plain = "CREATE TABLE o AS SELECT UPPER(NVL(NULL, 'a')) v, COUNT(*) + '1'::int k"
+    assert db.run(script("j", plain), dialect="databricks").error is None
+    assert db("SELECT v, k FROM o") == [("A", 2)]
+    for name, sql in {"DATEDIFF": "DATEDIFF(hour, v, v)", "/": "k / 2", "CAST": "v::int"}.items():
+        with pytest.raises(CannotRun, match=f"{name} may give another result there"):
+            db.run(script("j", f"SELECT {sql} FROM o"), dialect="databricks")
