@@ -26,6 +26,8 @@ class Address(NamedTuple):
     root: str
     """Where relative paths start."""
     is_source: bool
+    is_for_loads: bool = False
+    """Whether the connection is a load's destination, and so runs no SQL but ours."""
 
     @property
     def module(self) -> str:
@@ -34,6 +36,11 @@ class Address(NamedTuple):
     @property
     def is_postgres(self) -> bool:
         return self.module == "postgres_libpq"
+
+    @property
+    def loads_apart(self) -> bool:
+        """Whether loads need other connections than SQL tasks: with another driver, or with more rights."""
+        return self.is_postgres or (self.module == "mysql" and not self.is_source)
 
     def file(self) -> str:
         """The path in `scheme:///relative` or `scheme:////absolute`."""
@@ -47,10 +54,13 @@ class Address(NamedTuple):
 
 
 def connect(address: Address, with_arrow: bool = False) -> Connector:
-    """PostgreSQL has one driver for Arrow batches, and a lighter one for all else."""
+    """PostgreSQL has one driver for Arrow batches, and a lighter one for all else.
+
+    A destination that is asked for `with_arrow` must never be given a user's SQL.
+    """
     module = "postgres_arrow" if with_arrow and address.is_postgres else address.module
     try:
-        return _connect_in(module)(address)
+        return _connect_in(module)(address._replace(is_for_loads=with_arrow and not address.is_source))
     except ModuleNotFoundError as error:
         remedy = (
             "pip install '.[mysql]'` in a clone of reconcile"

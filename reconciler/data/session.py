@@ -71,7 +71,7 @@ class Session:
     @contextmanager
     def connection(self, role: str, with_arrow: bool = False) -> Iterator[Connector]:
         """Lends the `source` or `destination`. Tasks in a row share a connection; parallel ones do not."""
-        idle = self._idle.setdefault((role, with_arrow and self.address(role).is_postgres), [])
+        idle = self._idle.setdefault((role, with_arrow and self.address(role).loads_apart), [])
         try:
             connector = idle.pop()
         except IndexError:

@@ -13,11 +13,12 @@ from reconciler.model.task import Task
 from reconciler.planning.plan import Plan
 
 _OPEN_KINDS = frozenset(("Job", "Schedule", "Queue", "Calendar"))
-# SQL on these runs in a server of its own, with that server's privileges. On any other it runs in ours.
-_SERVER_SCHEMES = ("postgres", "mysql", "mariadb", "mssql", "oracle", "snowflake", "redshift")
+# SQL on these runs in a server of its own, with that server's privileges. On any other it runs in ours,
+# or its driver reads and writes our files when told to, as Snowflake's does for PUT and GET.
+_SERVER_SCHEMES = ("postgres", "mysql", "mariadb", "mssql", "oracle", "redshift")
 # White space may follow the brace, and in a spec it is escaped as JSON.
 _SECRET_REFERENCE = re.compile(r"\$\{(?:\s|\\[fnrt]|\\u000b)*(?:env|file):")
-_LOCAL_SQL = "SQL on a file-backed connection, which could reach other files"
+_LOCAL_SQL = "SQL on a file-backed connection or on Snowflake, which could reach the server's files"
 _OF_ANY_TASK = {"name", "needs", "waitFor"}
 _PLAIN_COPY = _OF_ANY_TASK | {"table", "to", "key", "cursor", "mode", "deletes", "columns", "exclude"}
 # Changing these says when and how often a job runs, but not what it does.

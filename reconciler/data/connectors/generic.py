@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 
 _DIALECTS = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 _TRANSACTIONAL_DDL = ("postgres", "redshift", "tsql")
+_LOCAL_FILE_OPTIONS = {
+    "mysqldb": "local_infile",
+    "pymysql": "local_infile",
+    "mariadbconnector": "local_infile",
+    "mysqlconnector": "allow_local_infile",
+}
 _SAMPLE_ROWS = 1000
 _KEYS_AT_ONCE = 10_000
 _IN_UTC = {
@@ -48,7 +54,9 @@ class Generic(Connector):
         if self._url.get_backend_name() == "sqlite":
             self._url = self._url.set(database=address.file(), query={"check_same_thread": "false"})
         try:
-            engine = sa.create_engine(self._url, poolclass=sa.NullPool)
+            engine = sa.create_engine(
+                self._url, poolclass=sa.NullPool, connect_args=_without_local_files(self._url)
+            )
         except sa.exc.NoSuchModuleError:
             raise TaskError(
                 f"no connector reads {self._url.drivername}:// URLs; install its SQLAlchemy dialect"
@@ -305,6 +313,14 @@ def _plain_errors() -> Iterator[None]:
         yield
     except sa.exc.DBAPIError as error:
         raise TaskError(str(error.orig)) from None
+
+
+def _without_local_files(url: sa.URL) -> dict[str, bool]:
+    """MySQL's drivers would let a statement send any file of this machine's, and some do by default."""
+    if url.get_backend_name() not in ("mysql", "mariadb"):
+        return {}
+    option = _LOCAL_FILE_OPTIONS.get(url.get_driver_name())
+    return {option: False} if option else {}
 
 
 def connect(address: Address) -> Connector:

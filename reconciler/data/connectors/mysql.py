@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import cached_property
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,8 +13,10 @@ import MySQLdb
 from MySQLdb import _mysql
 from MySQLdb.constants import CLIENT
 
+from reconciler.data import liveness
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.liveness import Activity, Liveness
 from reconciler.data.reader import Result
 from reconciler.data.spelling import Literal
 from reconciler.data.tables import OUR_PREFIX, Column, Selection, Table
@@ -50,6 +51,11 @@ _BYTES_IN_AN_INSERT = 2**19
 """Spelt out, they must fit a packet, which is 16 MB by default."""
 _KEY_CHARACTERS = 760
 _LONGEST_VARCHAR = 255
+_PLACE = "CONCAT_WS(' ', @@hostname, @@port, @@datadir)"
+_UNREACHABLE = (2002, 2003, 2006, 2013)
+_LOCAL_FILES_REFUSED = (1148, 2068, 3948, 4166)
+# As MariaDB and as MySQL say it.
+_AWAITS_CLIENT = ("Writing to net", "Reading from net", "Sending to client", "Receiving from client")
 
 
 class MySql(Connector):
@@ -73,25 +79,44 @@ class MySql(Connector):
         }
         self._options: dict[str, Any] = {name: unquote(value) for name, value in given.items() if value}
         options = {name: int(value) if value.isdecimal() else value for name, value in parse_qsl(url.query)}
-        self._options |= {"port": url.port or 3306, "conv": {}, "charset": "utf8mb4", **options}
-        # A server that may ask for local files could ask for any, so only a destination may.
+        self._options |= {
+            "port": url.port or 3306,
+            "conv": {},
+            "charset": "utf8mb4",
+            "connect_timeout": liveness.ANSWER_SECONDS,
+            **options,
+            "local_infile": False,
+        }
+        # A statement that may send one local file may send any, so a user's SQL never gets this right.
+        self._sends_files = address.is_for_loads and bool(options.get("local_infile", True))
         self.driver = _mysql.connect(
-            **self._options, local_infile=not address.is_source, client_flag=CLIENT.MULTI_RESULTS
+            **self._options | {"local_infile": self._sends_files}, client_flag=CLIENT.MULTI_RESULTS
         )
         self._thread = self.driver.thread_id()
+        self._facts: Sequence[str] = ()
+        self._liveness = Liveness()
+        self._liveness.watch(self.driver.fileno(), self._activity)
         self.execute(_SETTINGS)
+        self._facts = self.rows(f"SELECT {_PLACE}, DATABASE(), VERSION(), @@local_infile, CONNECTION_ID()")[0]
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         try:
-            self.driver.query(statement.encode())
-            stored = self.driver.store_result()
+            with self._liveness:
+                self.driver.query(statement.encode())
+                stored = self.driver.store_result()
             result = Result(0 if stored else self.driver.affected_rows())
             if stored and most_rows != 0:
                 rows = [[_text(value) for value in row] for row in stored.fetch_row(most_rows or 0)]
                 result = Result(0, [column[0] for column in stored.describe()], rows)
-            while self.driver.next_result() == 0:
-                self.driver.store_result()
+            with self._liveness:
+                while self.driver.next_result() == 0:
+                    self.driver.store_result()
         except MySQLdb.Error as error:
+            if error.args[0] in _LOCAL_FILES_REFUSED and not self._sends_files:
+                raise TaskError(
+                    "SQL may not read this machine's files with LOAD DATA LOCAL; "
+                    "load the file with a `table` task from a file:// connection"
+                ) from None
             raise TaskError(str(error.args[-1])) from None
         return result
 
@@ -118,14 +143,39 @@ class MySql(Connector):
         self.rows(f"SELECT RELEASE_LOCK({lock})")
 
     def interrupt(self) -> None:
-        with closing(_mysql.connect(**self._options)) as other:
-            other.query(f"KILL QUERY {self._thread}")
+        if not self._liveness.is_lost:
+            with closing(self._second_connection()) as other:
+                other.query(f"KILL QUERY {self._thread}")
 
-    @cached_property
-    def _facts(self) -> Sequence[str]:
-        return self.rows(
-            "SELECT CONCAT_WS(' ', @@hostname, @@port, @@datadir), DATABASE(), VERSION(), @@local_infile"
-        )[0]
+    def close(self) -> None:
+        self._liveness.close()
+        super().close()
+
+    def _second_connection(self) -> Any:
+        limits = {"connect_timeout": liveness.ANSWER_SECONDS, "read_timeout": liveness.ANSWER_SECONDS}
+        return _mysql.connect(**self._options | limits)
+
+    def _activity(self) -> Activity:
+        try:
+            other = self._second_connection()
+        except MySQLdb.Error as error:
+            return "gone" if error.args[0] in _UNREACHABLE else "unknown"
+        try:
+            with closing(other):
+                other.query(
+                    f"SELECT {_PLACE}, command, state FROM (SELECT 1) one "
+                    f"LEFT JOIN information_schema.processlist ON id = {self._thread}"
+                )
+                place, command, state = map(_text, other.store_result().fetch_row()[0])
+        except MySQLdb.Error:
+            return "unknown"
+        if not self._facts:
+            return "waiting"  # None of a connection's first statements is slow.
+        if place != self._facts[0] or int(self._facts[4]) != self._thread:
+            return "unknown"  # A balancer or a pooler stands between.
+        if command is None:
+            return "gone"
+        return "waiting" if command == "Sleep" or state in _AWAITS_CLIENT else "working"
 
     def place(self) -> str:
         return f"mysql {self._facts[0]}"
@@ -211,8 +261,10 @@ class MySql(Connector):
             ]
 
         try:
-            self.driver.query(self.select(selection).encode())
-            yield from batches_of(self.driver.use_result().fetch_row, convert)
+            with self._liveness:
+                self.driver.query(self.select(selection).encode())
+                result = self.driver.use_result()
+            yield from self._liveness.receiving(batches_of(result.fetch_row, convert))
         except MySQLdb.Error as error:
             raise TaskError(str(error.args[-1])) from None
 
@@ -243,7 +295,7 @@ class MySql(Connector):
         from reconciler.data.row_batches import in_pieces
 
         name, names = self.qualified(table.name), self.listed(column.name for column in table.columns)
-        takes_files = self._facts[3] != "0"
+        takes_files = self._sends_files and self._facts[3] != "0"
         if not takes_files:
             batches = (piece for batch in batches for piece in in_pieces(batch, _BYTES_IN_AN_INSERT))
         for batch in batches:

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.connectors.postgres_probe import IDENTITY, Identity, activity, with_connect_timeout
+from reconciler.data.liveness import Liveness
 from reconciler.data.reader import Visibility
 from reconciler.data.tables import Column, Table
 from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, TEXT, Kind, Type, known_type
@@ -70,8 +72,18 @@ class Postgres(Connector):
     hashes_rows = True
     _snapshot: Snapshot
 
-    def configure(self) -> None:
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.url = with_connect_timeout(url)
+        self.liveness = Liveness()
+        self._identity: Identity | None = None
+
+    def configure(self, socket: int | None) -> None:
+        """To be called once the driver has connected, with the descriptor of its socket."""
+        if socket is not None:
+            self.liveness.watch(socket, lambda: activity(self.url, self._identity))
         self.execute(SETTINGS)
+        self._identity = Identity(*self._facts[4:])
         if int(self._facts[2]) >= 140_000 and "linux" in self._facts[3]:
             # So that the server stops work, and lets go of its locks, when our process is killed.
             self.execute("SET client_connection_check_interval = 1000")
@@ -80,7 +92,7 @@ class Postgres(Connector):
     def _facts(self) -> Sequence[Any]:
         place = "pg_postmaster_start_time() || ' ' || current_database()"
         version = "current_setting('server_version_num')"
-        return self.rows(f"SELECT {place}, current_schema()::text, {version}, version()")[0]
+        return self.rows(f"SELECT {place}, current_schema()::text, {version}, version(), {IDENTITY}")[0]
 
     def begin_snapshot(self, shared: Snapshot | None) -> Snapshot:
         others_at_work = self.value(_OTHERS_AT_WORK)

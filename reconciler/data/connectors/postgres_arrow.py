@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
+from threading import Thread
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
@@ -14,6 +15,7 @@ from reconciler.data.conforming import MICROSECONDS_PER_DAY
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector
 from reconciler.data.connectors.postgres import Postgres
+from reconciler.data.connectors.postgres_probe import SocketMark
 from reconciler.data.reader import Result
 from reconciler.data.row_batches import batch_bytes
 from reconciler.data.tables import OUR_PREFIX, STAGE, Column, Selection, Table
@@ -22,22 +24,23 @@ from reconciler.model.column_types import MOMENTS, NUMERIC, Kind
 from reconciler.sql.names import TableName
 
 _INBOX = TableName(None, f"{OUR_PREFIX}inbox")
+_CANCEL_SECONDS = 2
 _DAYS_TO_2000 = 10_957
 _SPELT = (Kind.TEXT, Kind.TIME, Kind.JSON)
 
 
 class ArrowPostgres(Postgres):
     def __init__(self, url: str) -> None:
-        super().__init__()
-        self._url = url
+        super().__init__(url)
+        mark = SocketMark(self.url)
         with _plain_errors():
-            self._database = adbc_driver_postgresql.connect(url)
+            self._database = adbc_driver_postgresql.connect(mark.url)
             self.driver = adbc.AdbcConnection(self._database)
         self._statement = adbc.AdbcStatement(self.driver)
-        self.configure()
+        self.configure(mark.find())
 
     def run(self, statement: str, most_rows: int | None) -> Result:
-        with _plain_errors():
+        with self.liveness, _plain_errors():
             if most_rows == 0:
                 self._statement.set_sql_query(statement)
                 return Result(max(self._statement.execute_update(), 0))
@@ -50,9 +53,19 @@ class ArrowPostgres(Postgres):
         return pa.RecordBatchReader.from_stream(self._statement.execute_query()[0])
 
     def interrupt(self) -> None:
-        self.driver.cancel()
+        """ADBC's request to cancel has no timeout, so it is not waited for."""
+
+        def cancel() -> None:
+            with suppress(adbc.Error):  # The statement may have just ended.
+                self.driver.cancel()
+
+        if not self.liveness.is_lost:
+            request = Thread(target=cancel, daemon=True)
+            request.start()
+            request.join(_CANCEL_SECONDS)
 
     def close(self) -> None:
+        self.liveness.close()
         for handle in (self._statement, self.driver, self._database):
             handle.close()
 
@@ -60,7 +73,7 @@ class ArrowPostgres(Postgres):
         """ADBC does not tell precisions and lengths."""
         from reconciler.data.connectors.postgres_libpq import LibpqPostgres
 
-        with closing(LibpqPostgres(self._url)) as other:
+        with closing(LibpqPostgres(self.url)) as other:
             return other.describe_query(query)
 
     def readable(self, column: Column) -> str:
@@ -76,7 +89,9 @@ class ArrowPostgres(Postgres):
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         with _plain_errors():
-            for batch in self._query(self.select(selection), len(selection.columns)):
+            with self.liveness:
+                batches = self._query(self.select(selection), len(selection.columns))
+            for batch in self.liveness.receiving(batches):
                 pairs = zip(batch.columns, selection.columns, strict=True)
                 arrays = [_with_infinities(a, c) if c.type.kind in MOMENTS else a for a, c in pairs]
                 yield pa.record_batch(arrays, names=batch.schema.names)
@@ -106,8 +121,10 @@ class ArrowPostgres(Postgres):
             options["temporary"] = "true"
         elif table.name.schema:
             options["target_db_schema"] = table.name.schema
-        stream = pa.RecordBatchReader.from_batches(first.schema, chain([first], encoded))
-        with _plain_errors(), adbc.AdbcStatement(self.driver) as statement:
+        stream = pa.RecordBatchReader.from_batches(
+            first.schema, self.liveness.sending(chain([first], encoded))
+        )
+        with self.liveness, _plain_errors(), adbc.AdbcStatement(self.driver) as statement:
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
             statement.bind_stream(stream.__arrow_c_stream__())
             statement.execute_update()

@@ -21,12 +21,13 @@ _COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")
 
 class LibpqPostgres(Postgres):
     def __init__(self, url: str) -> None:
-        super().__init__()
-        self.driver = psycopg.connect(url, autocommit=True, prepare_threshold=None)
-        self.configure()
+        super().__init__(url)
+        self.driver = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+        self.configure(self.driver.fileno())
 
     def run(self, statement: str, most_rows: int | None) -> Result:
-        cursor = self.driver.execute(statement.encode())
+        with self.liveness:
+            cursor = self.driver.execute(statement.encode())
         has_result = cursor.description is not None
         is_counted = not has_result or (cursor.statusmessage or "").startswith(_COUNTED)
         changed = max(cursor.rowcount, 0) if is_counted else 0
@@ -41,10 +42,16 @@ class LibpqPostgres(Postgres):
         return Result(changed, names, [[None if v is None else v.decode() for v in row] for row in rows])
 
     def interrupt(self) -> None:
-        self.driver.cancel_safe()
+        if not self.liveness.is_lost:
+            self.driver.cancel_safe()
+
+    def close(self) -> None:
+        self.liveness.close()
+        super().close()
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
-        result = self.driver.execute(f"SELECT * FROM (\n{query}\n) query LIMIT 0".encode()).pgresult
+        with self.liveness:
+            result = self.driver.execute(f"SELECT * FROM (\n{query}\n) query LIMIT 0".encode()).pgresult
         fields = range(result.nfields)
         values = ", ".join(f"({n}, {result.ftype(n)}, {result.fmod(n)})" for n in fields)
         declared = self.rows(
@@ -96,8 +103,9 @@ class LibpqPostgres(Postgres):
         connection = self.driver.pgconn
         if lets_it_gather and not select([connection.socket], [], [], 0)[0]:
             sleep(_GATHERING_SECONDS)
-        select([connection.socket], [], [])
-        connection.consume_input()
+        with self.liveness:
+            select([connection.socket], [], [])
+            connection.consume_input()
 
     def _start(self, command: str) -> None:
         self.driver.pgconn.send_query(command.encode())
@@ -109,9 +117,10 @@ class LibpqPostgres(Postgres):
 
     def _flush(self) -> None:
         connection = self.driver.pgconn
-        while connection.flush():
-            if select([connection.socket], [connection.socket], [])[0]:
-                connection.consume_input()
+        with self.liveness:
+            while connection.flush():
+                if select([connection.socket], [connection.socket], [])[0]:
+                    connection.consume_input()
 
     def _await_result(self) -> bool:
         """False when the command has no further result."""
