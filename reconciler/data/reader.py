@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reconciler.data.spelling import Spelling
@@ -44,6 +44,8 @@ class Reader(Spelling):
     def __init__(self) -> None:
         self.watchdog = Watchdog(self.interrupt)
         self.in_snapshot = False
+        self.log: Callable[[str, str], None] = lambda level, message: None
+        """Takes a level and a message, such as a server's warning or how a file was read."""
 
     # Statements
 

@@ -76,6 +76,7 @@ class Session:
             connector = idle.pop()
         except IndexError:
             connector = connect(self.address(role), with_arrow)
+            connector.log = self.log
         try:
             with self.on_stop(connector.interrupt):
                 yield connector

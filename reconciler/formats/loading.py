@@ -24,6 +24,8 @@ SOURCE_SUFFIXES = (*SUFFIXES, ".sql")
 _MOST_UNRECOGNISED = 100
 _SAVED_PLAN = re.compile(rb'\s*\{\s*"reconcilePlan":')
 _HIDDEN_OR_BACKUP = re.compile(r"(?:^|/)(?:[.#][^/]*|~\$[^/]*|[^/]*~)/?$")
+# What we note beside the files of a folder destination.
+_OUR_NOTES = re.compile(r"(?:^|/)_reconcile/")
 _NAME_IN_TEXT = re.compile(rb"""\bname["']?\s*:\s*["']?([^"'\r\n,}#]+)""")
 
 
@@ -81,7 +83,9 @@ def skipped_by(exclude: Sequence[str]) -> Callable[[str], bool]:
     patterns = [pattern.removeprefix("./").strip("/") for pattern in exclude]
     patterns += [pattern.removeprefix("**/") for pattern in patterns]
     excluded = any_of(patterns)
-    return lambda path: bool(_HIDDEN_OR_BACKUP.search(path) or excluded.match(path))
+    return lambda path: bool(
+        _HIDDEN_OR_BACKUP.search(path) or _OUR_NOTES.search(path) or excluded.match(path)
+    )
 
 
 def _read_file(path: str, reading: Reading) -> None:

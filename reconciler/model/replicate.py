@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -77,12 +77,23 @@ _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "integer"]})
 class Csv(Model):
     """How a CSV file is written, where that cannot be told from the file."""
 
-    delimiter: str | None = Field(None, min_length=1, max_length=1, description="What separates fields.")
+    delimiter: Annotated[str, Field(pattern=r"^[\x01-\x09\x0b\x0c\x0e-\x7f]$")] | None = Field(
+        None, description="What separates fields: one ASCII character."
+    )
     encoding: Annotated[str, checked_by(_check_encoding)] = Field(
         "utf-8", description="Such as cp1252 or utf-16."
     )
     skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header.")
-    header_rows: int | None = Field(None, ge=1, le=10, description="How many rows the columns' names take.")
+    header_rows: int | None = Field(None, ge=0, le=10, description="How many rows the columns' names take.")
+    quote: Annotated[str, Field(pattern=r"^[!-~]?$")] | None = Field(
+        None, description="What encloses a field. By default the double quote; empty if nothing does."
+    )
+    escape: Annotated[str, Field(pattern=r"^[!#-~]$")] | None = Field(
+        None, description="What makes the next character plain text, such as a backslash."
+    )
+    empty_rows: Literal["skip", "keep"] | None = Field(
+        None, description="Whether a row whose fields are all empty is skipped, or kept as NULLs."
+    )
     nulls: Many[Text] = Field((), description="What means NULL, besides an empty field.")
     decimal: Annotated[str, Field(pattern=r"^[.,]$")] | None = Field(None, description="The decimal mark.")
     day_first: bool | None = Field(None, description="Whether 01/02/2027 is the first of February.")

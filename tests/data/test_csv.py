@@ -12,6 +12,10 @@ SAVED = {
     "tabs": 'id\tname\ttotal\tday\n1\tZoë\t1234.50\t2027-01-31\n2\t"a\nb"\t0.25\t2027-02-01\n',
     "title": 'Orders\n\nid,name,total,day\n1,Zoë,1234.50,2027-01-31\n\n2,"a\nb",0.25,2027-02-01\n\n',
     "padded": 'Orders,,,\n,,,\nid, name,total,day\n1,Zoë,1234.50,2027-01-31\n,,,\n2,"a\nb",0.25,2027-02-01\n',
+    "spaced": 'id, name, total, day\n1, Zoë, "1,234.50", 2027-01-31\n2, "a\nb", 0.25, 2027-02-01\n',
+    "french": 'id;name;total;day\n1;Zoë;1\xa0234,50;31 Jan 2027\n2;"a\nb";0,25;1 February 2027\n',
+    "swiss": 'id;name;total;day\n1;Zoë;1\'234.50;Jan 31, 2027\n2;"a\nb";0.25;FEB 1, 2027\n',
+    "old mac": 'id,name,total,day\r1,Zoë,1234.50 ,2027-01-31\r2,"a\nb",   0.25,2027-02-01\r',
     "quoted": (
         '"id","name","total","day",\n"1","Zoë","1234.50","2027-01-31",\n"2","a\nb","0.25","2027-02-01",\n'
     ),
@@ -22,8 +26,8 @@ SAVED = {
 def copy(between, tmp_path):
     copy = between("csv", "duckdb")
 
-    def save(text, encoding="utf-8"):
-        (next(tmp_path.glob("csv*")) / "t.csv").write_bytes(text.encode(encoding))
+    def save(text, encoding="utf-8", name="t.csv"):
+        (next(tmp_path.glob("csv*")) / name).write_bytes(text.encode(encoding))
 
     copy.save = save
     return copy
@@ -72,6 +76,14 @@ def test_a_value_larger_than_a_block_is_read(copy):
         ("Who,,Where\nid,v,w\na,b,c\n", "utf-8", "{skip: 1}", {"skip": 1}, "b"),
         ("id,v\nno.,\n1,5\n", "utf-8", "since 'no., ' follows", {"headerRows": 2}, 5),
         ("a,b,c\nid,v\n1,x\n", "utf-8", "row 2 has 2 fields", {"skip": 1}, "x"),
+        ("a,b;v\nx,y;z\n", "utf-8", 'split at "," or at ";"', {"delimiter": ";"}, "z"),
+        ("id:v\n1:z\n", "utf-8", 'split at ":"', {"delimiter": ":"}, "z"),
+        ("Title,,\nu,v,w\nx,y,z\n", "utf-8", "line 2 below a title", {"skip": 1}, "y"),
+        ("id,v\n1,'a'\n", "utf-8", "apostrophes", {"quote": "'"}, "a"),
+        ('id,v\n1,5" disk\n', "utf-8", "quote: ''", {"quote": ""}, '5" disk'),
+        ('id,v\n1,"a\\"b"\n', "utf-8", "escape", {"escape": "\\"}, 'a"b'),
+        ("v\n\nx\n", "utf-8", "emptyRows", {"emptyRows": "skip"}, "x"),
+        ("v,2027\nx,5\n", "utf-8", "no header", {"headerRows": 1}, "x"),
     ],
 )
 def test_a_doubt_is_refused_with_the_option_that_settles_it(copy, text, encoding, cause, options, value):
@@ -150,3 +162,67 @@ def test_amounts_are_decimals_and_measurements_doubles(copy):
     copy.run()
     assert copy.destination("FROM t LIMIT 1") == [(Decimal("1.5"), 2.0, Decimal("0.1234567890123456789"))]
     assert [row[1] for row in copy.destination("DESCRIBE t")] == ["DECIMAL(20,2)", "DOUBLE", "DECIMAL(37,19)"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns", "rows"),
+    [
+        (
+            "t.csv",
+            "name;address\nAda;1 High St, Leeds, UK\n",
+            "name address",
+            [("Ada", "1 High St, Leeds, UK")],
+        ),
+        ("t.csv", "Preis;Menge\n1,50;1,25\n", "Preis Menge", [(Decimal("1.5"), Decimal("1.25"))]),
+        ("t.tsv", "a, b\tc\nx, y\tz\n", None, [("x, y", "z")]),
+        ("t.tsv", "name\nLovelace, Ada\nTuring, Alan\n", "name", [("Lovelace, Ada",), ("Turing, Alan",)]),
+        ("t.csv", ",amount\n0,10\n1,20\n", "column1 amount", [(0, 10), (1, 20)]),
+        ("t.csv", '"","name"\n"1","a"\n"2","b"\n', "column1 name", [(1, "a"), (2, "b")]),
+        ("t.csv", "to,\na,\nb,note\nc,\n", "to column2", [("a", None), ("b", "note"), ("c", None)]),
+        ("t.csv", "note\nhello\na;b\n", "note", [("hello",), ("a;b",)]),
+        ("t.csv", "a,a,b,a_2\n1,2,3,4\n", "a a_3 b a_2", [(1, 2, 3, 4)]),
+        ("t.csv", "sep=;\na,b;c\nx,y;z\n", None, [("x,y", "z")]),
+        ("t.csv", "Sales, 2027\nid;name\n1;a\n", "id name", [(1, "a")]),
+        ("t.csv", "phone\n123 456 789\n\n", "phone", [("123 456 789",)]),
+    ],
+)
+def test_no_line_is_taken_for_a_title_or_split_in_the_wrong_place(copy, name, text, columns, rows):
+    copy.save(text, name=name)
+    copy.run()
+    assert copy.destination("FROM t") == rows
+    assert columns is None or copy.destination.columns("t") == columns.split()
+
+
+def test_the_log_says_how_the_file_was_read(copy):
+    copy.save("Orders;\n;\nid;v\n1;a\n;\n")
+    copy.run()
+    assert 't.csv: fields are split at ";"; the header is line 3; lines skipped above it: 2' in copy.log
+    assert "t.csv: empty rows skipped: 1" in copy.log
+
+
+@pytest.mark.parametrize("rows_before", [0, 150_000])
+@pytest.mark.parametrize(
+    "rows", ['1,"Big Joe,a\n2,Al,b\n3,"Tiny",c\n', '1,"a"b,c\n', '1,5" disk,c\n2,3" disk,d\n', '1,a,"b\n']
+)
+def test_malformed_quoting_is_refused_with_its_line(copy, rows, rows_before):
+    copy.save("id,name,v\n" + '0,"a",b\n' * rows_before + rows)
+    assert f"line {rows_before + 2}: a quote" in copy.refusal()
+
+
+def test_quoted_line_ends_survive_the_end_of_a_block(copy):
+    copy.save("id,v\r\n" + '1,"a\r\n""b"",\r\nc"\r\n' * 150_000)
+    copy.run()
+    assert copy.destination("SELECT v, count(*) FROM t GROUP BY v") == [('a\r\n"b",\r\nc', 150_000)]
+
+
+def test_a_file_without_a_header_loads_whole(copy):
+    copy.save("1,a\n2,b\n")
+    assert "headerRows: 0" in copy.refusal()
+    copy.run(csv={"headerRows": 0}, rename={"column1": "id"})
+    assert copy.destination("SELECT id, column2 FROM t") == [(1, "a"), (2, "b")]
+
+
+def test_a_row_of_words_for_null_is_no_empty_row(copy):
+    copy.save("a,b\nNA,NA\n,\n1,2\n")
+    copy.run(csv={"nulls": "NA"})
+    assert copy.destination("FROM t") == [(None, None), (1, 2)]

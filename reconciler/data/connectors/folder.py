@@ -60,11 +60,11 @@ class _Scratch(DuckDb):
         declared = {name: parse_type(type_) for name, type_ in notes["columns"].items()} if is_ours else None
         try:
             if not path.lower().endswith(".parquet"):
-                return CsvFile(path, partial(self._folder.stream, path), self._csv, self.driver, declared)
+                return CsvFile(path, partial(self._folder.stream, path), self._csv, declared, self.log)
             from reconciler.data.files.parquet import ParquetFile
 
             return ParquetFile(partial(self._folder.open, path), declared)
-        except pa.ArrowInvalid as error:
+        except (pa.ArrowInvalid, OSError) as error:
             raise TaskError(f"{path} cannot be read: {error}") from None
 
     def _import(self, name: TableName, file: Any) -> None:

@@ -1,9 +1,9 @@
-"""CSV as people save it. DuckDB's sniffer finds the layout, and Arrow's reader splits the text."""
+"""CSV as people save it. No line is dropped and no value changed unless the file leaves no doubt."""
 
 import codecs
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from tempfile import NamedTemporaryFile
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -11,16 +11,18 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from reconciler.data.conforming import UNFIT
-from reconciler.data.files.csv_headers import name_from, starts_with_header
+from reconciler.data.files.csv_headers import distinct, lacks_header, name_from, starts_with_header
+from reconciler.data.files.csv_layout import Layout, find_layout, spelt
+from reconciler.data.files.csv_records import Dialect, blocks_of_records
 from reconciler.data.files.csv_types import Guess, without_blanks
-from reconciler.data.tables import Column, WrongGuess, until_guessed_right
+from reconciler.data.tables import Column, WrongGuess
 from reconciler.errors import TaskError
 from reconciler.model.column_types import TEXT, Kind, Type
 from reconciler.model.replicate import Csv
 
 _SAMPLE_BYTES = 64 * 1024
-_BLOCK_BYTES = 2**20
-_LARGEST_BLOCK = 2**28
+_LARGEST_SAMPLE = 2**24
+_FEWEST_SAMPLE_LINES = 25
 _LONGEST_ROW_SHOWN = 60
 
 
@@ -32,60 +34,32 @@ class CsvFile:
         name: str,
         open_: Callable[[], Any],
         options: Csv,
-        duck: Any,
         declared: Mapping[str, Type] | None,
+        log: Callable[[str, str], None],
     ) -> None:
         """`declared` are the types of a file that we wrote ourselves."""
-        self._name, self._open, self._options, self._declared = name, open_, options, declared
-        self._block = _BLOCK_BYTES
-        self._delimiter, self._skip = (delimiter_of(name), 0) if declared else self._layout(duck)
-        self._header_rows = 1 if declared else options.header_rows or 1
-        self._names = until_guessed_right(self._header)
-        if not (declared or options.header_rows):
-            until_guessed_right(self._check_header)
-        until_guessed_right(lambda: self._guess(is_whole=False))
+        self._name, self._open, self._declared, self._log = name, open_, declared, log
+        self._options = Csv(headerRows=1, emptyRows="keep") if declared else options
+        self._header_rows = 1 if self._options.header_rows is None else self._options.header_rows
+        self._dialect, self._skip = Layout(Dialect(delimiter_of(name)), 0) if declared else self._layout()
+        self._width = self._empty_rows = 0
+        self._header: list[str] = []
+        self._read_header()
+        self._names = distinct(self._header)
+        if self._options.header_rows is None:
+            self._check_header()
+        self._guess(is_whole=False)
+        if not declared:
+            log("info", f"{name}: {self._description()}")
 
-    def _layout(self, duck: Any) -> tuple[str, int]:
-        with self._open() as stream:
-            start = stream.read(_SAMPLE_BYTES)
+    @contextmanager
+    def _as_utf8(self) -> Iterator[Any]:
+        encoding = self._options.encoding
         try:
-            text = codecs.getincrementaldecoder(self._options.encoding)().decode(start).removeprefix("\ufeff")
+            with self._open() as stream:
+                yield pa.transcoding_input_stream(stream, encoding, "utf-8")
         except UnicodeError:
             raise self._wrong_encoding() from None
-        if "\0" in text[:100]:
-            raise self._wrong_encoding()
-        if not text.strip():
-            raise TaskError(f"{self._name} is empty; it needs at least a header")
-        lines = text.splitlines(keepends=True)
-        given = {"delim": self._options.delimiter, "skip": self._options.skip}
-        settings = {name: value for name, value in given.items() if value is not None}
-        with NamedTemporaryFile("w", encoding="utf-8", newline="", suffix=".csv") as sample:
-            is_cut = len(start) == _SAMPLE_BYTES and len(lines) > 1
-            sample.write("".join(_whole_records(lines[:-1]) if is_cut else lines))
-            sample.flush()
-            arguments = "".join(f", {name} = ${name}" for name in settings)
-            fixed = """all_varchar = true, header = true, quote = '"', escape = '"', comment = ''"""
-            query = f"SELECT Delimiter, SkipRows, len(Columns) FROM sniff_csv($path, {fixed}{arguments})"
-            try:
-                delimiter, skip, width = duck.execute(query, {"path": sample.name, **settings}).fetchall()[0]
-            except Exception:
-                delimiter, skip, width = ",", 0, 1
-        return self._checked_layout(lines, delimiter, skip, width)
-
-    def _checked_layout(self, lines: list[str], delimiter: str, skip: int, width: int) -> tuple[str, int]:
-        """The sniffer explains ragged rows as a file of one column, or as many lines above the header."""
-        options = self._options
-        if width == 1 or len(delimiter) > 1:
-            first = next(line for line in [*lines[options.skip or 0 :], "-"] if line.strip())
-            delimiter, skip = max(",;\t|", key=first.count), 0
-        delimiter = options.delimiter or delimiter
-        if options.skip is not None:
-            return delimiter, options.skip
-        filled = [sum(bool(cell.strip('" \r\n')) for cell in line.split(delimiter)) for line in lines]
-        # A title is a line with one cell, above a header with several. Spreadsheets pad it with separators.
-        return delimiter, next(
-            (number for number, count in enumerate(filled[: skip + 20]) if count > 1), 0
-        ) * (width > 1 or lines[0].count(delimiter) > 0)
 
     def _wrong_encoding(self) -> TaskError:
         return TaskError(
@@ -93,68 +67,98 @@ class CsvFile:
             "or name its encoding, like `csv: {encoding: cp1252}` or `utf-16`"
         )
 
-    @contextmanager
-    def _reader(self, width: int | None) -> Iterator[Any]:
-        """With the header as its first row, so that names may repeat or be empty."""
+    def _layout(self) -> Layout:
+        wanted_lines = (self._options.skip or 0) + _FEWEST_SAMPLE_LINES
+        with self._as_utf8() as stream:
+            start = stream.read(_SAMPLE_BYTES)
+            while (more := stream.read(max(len(start), 1))) and len(start) < _LARGEST_SAMPLE:
+                if len(start.splitlines()) > wanted_lines:
+                    break
+                start += more
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(start, final=not more)
+        if "\0" in text[:100]:
+            raise self._wrong_encoding()
+        return find_layout(self._name, text, is_cut=bool(more), options=self._options)
+
+    def _description(self) -> str:
+        space = " and a space" if self._dialect.is_spaced else ""
+        header = f"the header is line {self._skip + 1}" if self._header_rows else "there is no header"
+        skipped = f"; lines skipped above it: {self._skip}" if self._skip else ""
+        return f"fields are split at {spelt(self._dialect.delimiter)}{space}; {header}{skipped}"
+
+    def _split(self, block: bytes, rows_before: int, nulls: Sequence[str]) -> pa.RecordBatch:
+        """A block's records as text. Until the file's width is known, Arrow takes it from the first."""
         ragged: list[Any] = []
 
         def on_ragged(row: Any) -> str:
-            if not row.text.strip(f" \t{self._delimiter}"):
+            if not row.text.strip(f" \t{self._dialect.delimiter}"):
                 return "skip"
             ragged.append(row)
             return "error"
 
+        names = [f"f{number}" for number in range(self._width)]
+        if not block.endswith((b"\n", b"\r")):
+            block += b"\n"
         reading = csv.ReadOptions(
             use_threads=False,
-            block_size=self._block,
-            skip_rows=self._skip,
-            autogenerate_column_names=True,
-            encoding=self._options.encoding,
+            block_size=len(block) + 1,
+            column_names=names,
+            autogenerate_column_names=not names,
         )
-        is_dense = not (self._declared and len(self._declared) == 1)
         parsing = csv.ParseOptions(
-            delimiter=self._delimiter,
+            delimiter=self._dialect.delimiter,
+            quote_char=self._dialect.quote or False,
+            escape_char=self._dialect.escape or False,
             newlines_in_values=True,
-            ignore_empty_lines=is_dense,
+            ignore_empty_lines=self._width != 1,
             invalid_row_handler=on_ragged,
         )
         converting = csv.ConvertOptions(
-            column_types={f"f{number}": pa.string() for number in range(width or 0)},
-            null_values=["", *self._options.nulls],
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["", *nulls],
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
         )
         try:
-            with self._open() as stream:
-                yield csv.open_csv(stream, reading, parsing, converting)
-        except (pa.ArrowInvalid, UnicodeError) as error:
+            table = csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+        except pa.ArrowInvalid as error:
             if ragged:
                 row = ragged[0]
                 raise TaskError(
-                    f"{self._name}: row {row.number} has {row.actual_columns} fields, and the header "
-                    f"{row.expected_columns}; "
+                    f"{self._name}: row {rows_before + row.number} has {row.actual_columns} fields, and the "
+                    f"first {row.expected_columns}, at {row.text[:_LONGEST_ROW_SHOWN]!r}; "
                     "correct it, or say `csv: {delimiter: ..., skip: ...}`"
                 ) from None
-            if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise self._wrong_encoding() from None
-            if "straddl" not in str(error) and "Empty CSV file or block" not in str(error):
-                raise
-            if self._block >= _LARGEST_BLOCK:
-                raise TaskError(f"{self._name} has no header, or a row of over 256 MB") from None
-            self._block *= 4
-            raise WrongGuess from None
+            block.decode()  # Raises if the encoding is the cause.
+            raise TaskError(f"{self._name} cannot be read: {error}") from None
+        return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
 
-    def _header(self) -> list[str]:
-        with self._reader(None) as reader:
-            width = len(reader.schema)
-        with self._reader(width) as reader:
-            rows = reader.read_next_batch()[: self._header_rows]
-        return [name_from(column.to_pylist()) for column in rows.columns]
+    def _blocks(self) -> Generator[bytes]:
+        with self._as_utf8() as stream:
+            yield from blocks_of_records(self._name, stream, self._dialect, self._skip)
+
+    def _read_header(self) -> None:
+        with closing(self._blocks()) as blocks:
+            block = next(blocks, b"")
+        try:
+            self._width = self._split(block, self._skip, nulls=()).num_columns
+            rows = self._split(block, self._skip, nulls=())[: self._header_rows]
+        except UnicodeError:
+            raise self._wrong_encoding() from None
+        self._header = [name_from(column.to_pylist()) for column in rows.columns]
+        if self._declared:
+            self._header = [column[0].as_py() for column in rows.columns]
 
     def _check_header(self) -> None:
         with closing(self._batches()) as batches:
             columns = next(batches)
-        if starts_with_header(self._names, columns, self._new_guess):
+        if lacks_header(self._header, columns, self._new_guess):
+            row = ", ".join(self._header)[:_LONGEST_ROW_SHOWN]
+            raise TaskError(
+                f"{self._name} seems to have no header, since '{row}' reads as a row; "
+                "say `csv: {headerRows: 0}` if it is one, or `{headerRows: 1}` if these are the names"
+            )
+        if starts_with_header(self._header, columns, self._new_guess):
             row = ", ".join(column[0].as_py() or "" for column in columns)[:_LONGEST_ROW_SHOWN]
             raise TaskError(
                 f"{self._name} seems to have a header of two rows, since '{row}' follows the first; "
@@ -163,33 +167,53 @@ class CsvFile:
             )
 
     def _new_guess(self) -> Guess:
-        return Guess.under(self._options, self._delimiter)
+        return Guess.under(self._options, self._dialect.delimiter)
 
     def _batches(self) -> Generator[list[pa.Array]]:
-        with self._reader(len(self._names)) as reader:
-            for number, batch in enumerate(reader):
-                last = batch.columns[-1][-1:]
-                batch = batch.slice(self._header_rows if number == 0 else 0)
-                if not self._declared and all(column.null_count for column in batch.columns):
-                    # Spreadsheets save empty rows as separators alone.
-                    is_filled = batch.column(0).is_valid()
-                    for column in batch.columns[1:]:
-                        is_filled = pc.or_(is_filled, column.is_valid())
-                    batch = batch.filter(is_filled)
-                yield batch.columns
-        if any("\n" in (value or "") for value in last.to_pylist()):
-            self._check_last_quote()
+        """The rows below the header, as text."""
+        self._empty_rows = 0
+        rows_before, header_rows, nulls = self._skip, self._header_rows, self._options.nulls
+        with closing(self._blocks()) as blocks:
+            for block in blocks:
+                try:
+                    batch = self._split(block, rows_before, nulls)
+                except UnicodeError:
+                    raise self._wrong_encoding() from None
+                rows = batch.slice(min(header_rows, len(batch)))
+                if self._options.empty_rows != "keep" and all(column.null_count for column in rows.columns):
+                    written = self._split(block, rows_before, nulls=())[header_rows:] if nulls else rows
+                    rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in written.columns)))
+                    self._note_empty_rows(written, len(rows))
+                elif len(rows) and self._empty_rows:
+                    self._note_empty_rows(rows, len(rows))
+                if self._options.header_rows is None:
+                    self._check_header_is_not_repeated(rows)
+                rows_before, header_rows = rows_before + len(batch), max(header_rows - len(batch), 0)
+                yield rows.columns
 
-    def _check_last_quote(self) -> None:
-        """Arrow lets a quote that is never closed swallow the rest of the file."""
-        tail = b""
-        with self._open() as stream:
-            while block := stream.read(_BLOCK_BYTES):
-                tail = (tail + block).rstrip(f"\0\r\n {self._delimiter}".encode())[-1:]
-        if tail != b'"':
+    def _note_empty_rows(self, rows: pa.RecordBatch, filled: int) -> None:
+        """Spreadsheets save empty rows as separators alone. But in one column, so is NULL written."""
+        is_in_doubt = self._width == 1 and self._options.empty_rows is None
+        if is_in_doubt and filled and (self._empty_rows or rows.column(0)[:filled].null_count):
             raise TaskError(
-                f"{self._name}: a quote in the last column is never closed; close it or double it"
+                f"{self._name} has one column and empty lines, which may stand for NULL; "
+                "say `csv: {emptyRows: keep}` or `skip`"
             )
+        self._empty_rows += len(rows) - filled
+
+    def _check_header_is_not_repeated(self, rows: pa.RecordBatch) -> None:
+        """As it is in files that were joined end to end."""
+        if self._width == 1 or not all(self._header):
+            return
+        for index, name in enumerate(self._header):
+            is_name = pc.equal(rows.column(index), name)
+            if not is_name.true_count:
+                return
+            rows = rows.filter(is_name)
+        raise TaskError(
+            f"{self._name} repeats its header among its rows; remove the repeats, "
+            "or say `csv: {headerRows: 1}` if they are data"
+        )
 
     def _guess(self, is_whole: bool) -> None:
         self._guesses = [self._new_guess() for _ in self._names]
@@ -207,9 +231,10 @@ class CsvFile:
         if declared := self._declared:
             return {index: Column(n, declared.get(n, TEXT)) for index, n in enumerate(self._names)}
         return {
-            index: Column(name or f"column{index + 1}", guess.type, is_guess=True, is_blank=not guess.example)
+            index: Column(name, guess.type, is_guess=True, is_blank=not guess.example)
             for index, (name, guess) in enumerate(zip(self._names, self._guesses, strict=True))
-            if name or guess.example  # A separator at the end of each line makes no column.
+            # A separator at the end of each line makes no column.
+            if self._header[index] or guess.example or not self._header_rows
         }
 
     def read(self, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
@@ -225,10 +250,12 @@ class CsvFile:
                 ]
                 yield pa.record_batch(values, names=[column.name for column in columns])
         except UNFIT as error:
-            until_guessed_right(lambda: self._guess(is_whole=True))
+            self._guess(is_whole=True)
             if self._state() == before:
                 raise TaskError(f"{self._name} cannot be read: {error}") from None
             raise WrongGuess from None
+        if self._empty_rows:
+            self._log("info", f"{self._name}: empty rows skipped: {self._empty_rows:,}")
 
     def _state(self) -> list[object]:
         return [(guess.type, guess.notation, guess.example) for guess in self._guesses]
@@ -247,15 +274,6 @@ class CsvFile:
                 f"say {remedy}, or keep it with `types: {{{column.name}: text}}`"
             )
         return guess.notation.parse(without_blanks(text), guess.type)
-
-
-def _whole_records(lines: list[str]) -> list[str]:
-    """Without a last record that the sample cuts inside its quotes."""
-    quotes, end = 0, 0
-    for number, line in enumerate(lines, 1):
-        quotes += line.count('"')
-        end = end if quotes % 2 else number
-    return lines[: end or len(lines)]
 
 
 def delimiter_of(path: str) -> str:

@@ -21,6 +21,22 @@ _WHOLE_DIGITS = 18
 _MOST_DIGITS = 38
 # Amounts have few places. With more, numbers that are exactly doubles came from doubles.
 _MOST_PLACES = 10
+_MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
+_MONTH = f"(?i:{'|'.join(f'{month}|{month[:3]}' for month in _MONTHS)})"
+_BLANKS = " \t\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,8 @@ class Notation:
     """Regular expressions and their replacements, which turn it into what Arrow parses."""
     option: tuple[str, object] | None = None
     """The CSV option that tells it from a rival notation."""
+    sign: str | None = None
+    """A regular expression that some value must hold before the notation is believed."""
 
     def parse(self, text: pa.Array, type_: Type) -> pa.Array:
         """Raises one of UNFIT. Arrow is strict about ISO dates, but takes 007 and 0x10 for numbers."""
@@ -79,9 +97,25 @@ def _numbers(mark: str, separator: str) -> list[Notation]:
     ]
 
 
+def _spaced_numbers(mark: str) -> Notation:
+    """1 234,50 and 1'234.50. A plain space alone is no sign of a number, since telephone numbers have it."""
+    gaps = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+    return Notation(
+        Kind.DECIMAL,
+        rf"-?(0|[1-9]\d*|[1-9]\d{{0,2}}([ {gaps}]\d{{3}})+)([{mark}]\d+)?",
+        ((f"[ {gaps}]", ""), (",", ".")),
+        ("decimal", mark),
+        sign=rf"[{gaps}]| \d{{3}}[{mark}]",
+    )
+
+
 def _moments(kind: Kind, time: str) -> list[Notation]:
     padding = ((r"-(\d)-", r"-0\1-"), (r"-(\d)( |$)", r"-0\1\2"), (r" (\d):", r" 0\1:"))
+    day_first, month_first = rf"(\d\d?)[ -]({_MONTH})[ -](\d{{4}})", rf"({_MONTH}) (\d\d?),? (\d{{4}})"
+    months = tuple((f"(?i){month[:3]}[a-z]*", str(number)) for number, month in enumerate(_MONTHS, 1))
     return [
+        Notation(kind, day_first + time, ((f"^{day_first}", r"\3-\2-\1"), *months, *padding)),
+        Notation(kind, month_first + time, ((f"^{month_first}", r"\3-\1-\2"), *months, *padding)),
         Notation(kind, rf"\d{{4}}/\d\d?/\d\d?{time}", (("/", "-"), *padding)),
         Notation(kind, _LOCAL_DAY + time, ((f"^{_LOCAL_DAY}", r"\3-\2-\1"), *padding), ("day_first", True)),
         Notation(kind, _LOCAL_DAY + time, ((f"^{_LOCAL_DAY}", r"\3-\1-\2"), *padding), ("day_first", False)),
@@ -94,6 +128,8 @@ _SPELLINGS = (
     Notation(Kind.DOUBLE, _SHORTEST, option=("decimal", ".")),
     *_numbers(".", ","),
     *_numbers(",", "."),
+    _spaced_numbers("."),
+    _spaced_numbers(","),
     Notation(Kind.BOOLEAN, "(?i:true|false)"),
     Notation(Kind.DATE, r"\d{4}-\d\d-\d\d"),
     Notation(Kind.TIMESTAMP, rf"\d{{4}}-\d\d-\d\d({_TIME})?"),
@@ -104,7 +140,8 @@ _SPELLINGS = (
 
 
 def without_blanks(text: pa.Array) -> pa.Array:
-    """Programs that quote every field write "" for a missing number too."""
+    """Programs that quote every field write "" for a missing number too, and some pad numbers."""
+    text = pc.utf8_trim(text, _BLANKS)
     lengths = pc.binary_length(text)
     return pc.if_else(pc.equal(lengths, 0), None, text) if pc.min(lengths).as_py() == 0 else text
 
@@ -116,13 +153,23 @@ class Guess:
     notations: list[Notation]
     example: str | None = None
     _digits: dict[Notation, tuple[int, int]] = field(default_factory=dict)
+    _shown: set[Notation] = field(default_factory=set)
+    """Those whose sign a value has held."""
 
     @classmethod
     def under(cls, options: Csv, delimiter: str) -> "Guess":
         # A file that separates fields by commas, or by tabs or bars, writes 1.5 unless it shows otherwise.
         mark = options.decimal or ("." if delimiter == "," else None)
         given = {"decimal": mark, "day_first": options.day_first}
-        return cls([s for s in _SPELLINGS if not s.option or given[s.option[0]] in (None, s.option[1])])
+        return cls(
+            [
+                notation
+                for notation in _SPELLINGS
+                if not notation.option
+                or given[notation.option[0]] in (None, notation.option[1])
+                or (notation.sign and not options.decimal)
+            ]
+        )
 
     def see(self, text: pa.Array) -> None:
         text = without_blanks(text).drop_null()
@@ -133,6 +180,8 @@ class Guess:
     def _fits(self, notation: Notation, text: pa.Array) -> bool:
         if not notation.matches(text):
             return False
+        if notation.sign and pc.match_substring_regex(text, notation.sign).true_count:
+            self._shown.add(notation)
         if notation.kind is Kind.DECIMAL:
             for pattern, replacement in notation.rewrites:
                 text = pc.replace_substring_regex(text, pattern, replacement)
@@ -149,10 +198,14 @@ class Guess:
         return True
 
     @property
+    def _believed(self) -> list[Notation]:
+        return [notation for notation in self.notations if not notation.sign or notation in self._shown]
+
+    @property
     def notation(self) -> Notation | None:
-        if not (self.notations and self.example):
+        if not (self._believed and self.example):
             return None
-        first, *others = self.notations
+        first, *others = self._believed
         if first.pattern is _SHORTEST and others and others[0].kind is Kind.DECIMAL:
             return others[0] if self._digits[others[0]][1] <= _MOST_PLACES else first
         return first
@@ -170,7 +223,7 @@ class Guess:
     def doubt(self) -> str | None:
         """What settles it, where two notations fit and give different values."""
         best = self.notation
-        rivals = [s for s in self.notations if best and best.option and s.option and s.option != best.option]
+        rivals = [s for s in self._believed if best and best.option and s.option and s.option != best.option]
         if not (best and best.option and any(rival.kind is best.kind for rival in rivals)):
             return None
         if best.option[0] == "day_first":
