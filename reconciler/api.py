@@ -79,13 +79,18 @@ def run(
     tasks: Sequence[str] = (),
     environment: str | None = None,
     full: bool = False,
+    at: str | None = None,
 ) -> RunDetail:
-    """Runs a job, and waits for it and its chains. A failed run is returned, not raised."""
+    """Runs a job, and waits for it and its chains. A failed run is returned, not raised.
+
+    `at` is the day or time of the slot that the run is for.
+    """
     options = RunOptions(
         variables=dict(variables or {}),
         tasks=tuple(tasks),
         environment=environment,
         full=full,
+        at=at,
         downstream=not tasks,
     )
     with closing(open_state(Service, state or state_in_environment(), token=token)) as service:

@@ -19,8 +19,6 @@ from reconciler.timing.instants import now
 
 app = typer.Typer()
 
-Downstream = Annotated[bool, typer.Option("--downstream", help="Set off the jobs that are chained after it.")]
-
 
 @app.command(epilog="Example: `reconcile run load-shop --task orders --var region=eu`")
 def run(
@@ -29,7 +27,13 @@ def run(
     var: Var = None,
     environment: RunEnvironment = None,
     version: Annotated[str | None, typer.Option(help="The Version of the job to run.")] = None,
-    downstream: Downstream = False,
+    at: Annotated[
+        str | None, typer.Option(metavar="DAY|INSTANT", help="Run it for this slot, in its schedule's zone.")
+    ] = None,
+    downstream: Annotated[
+        bool,
+        typer.Option("--downstream", help="With --task: go on with the tasks that follow, then the chains."),
+    ] = False,
     full: Annotated[bool, typer.Option("--full", help="Reload tables, whatever their cursors say.")] = False,
     allow_deletes: AllowShrink = False,
     state: State = None,
@@ -43,6 +47,7 @@ def run(
         version=version,
         tasks=tuple(task or ()),
         downstream=downstream or not task,
+        at=at,
         full=full,
         allow_deletes=allow_deletes,
     )
@@ -72,14 +77,17 @@ def backfill(
     end: Annotated[
         str | None, typer.Option("--to", metavar="DAY|INSTANT", help="Included. By default now.")
     ] = None,
-    downstream: Downstream = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Also run the slots that succeeded.")] = False,
+    downstream: Annotated[
+        bool, typer.Option("--downstream", help="Set off the jobs that are chained after it.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the slots.")] = False,
     state: State = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Queue a schedule's past slots that have not run, oldest first. Without a loop, run them too."""
+    """Queue a schedule's past slots that failed or never ran, oldest first. Without a loop, run them too."""
     service = open_for_runs(state)
-    result = service.backfill(schedule, start, end, downstream, dry_run)
+    result = service.backfill(schedule, start, end, downstream=downstream, dry_run=dry_run, rerun=rerun)
     runs = []
     if result.batch and not service.has_loop():
         with progress(service) as watcher:

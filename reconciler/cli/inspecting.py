@@ -28,11 +28,20 @@ _FOLLOW_SECONDS = 0.1
 def runs(
     job: Annotated[str | None, name_argument("Job", "Schedule", help="Only this job or schedule.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9)] = 20,
+    status: Annotated[
+        str | None, typer.Option(metavar="STATUS", help="Only runs with this status, such as FAILED.")
+    ] = None,
     state: State = None,
     output: Output = Format.TEXT,
 ) -> None:
     """List runs, and slots that did not run, newest first."""
-    show(output, open_service(state).runs(job, limit), runs_text)
+    from reconciler.model.runs import Status
+
+    wanted = None if status is None else Status.__members__.get(status.upper().replace("-", "_"))
+    if status is not None and wanted is None:
+        raise typer.BadParameter(f"'{status}' is not one of {', '.join(Status)}", param_hint="--status")
+    found = open_service(state).runs(job, limit, wanted)
+    show(output, found, lambda _: runs_text(found) if found or not wanted else [f"No run is {wanted}."])
 
 
 @app.command(epilog="Example: `reconcile logs load-shop --tail 20 -f`")

@@ -46,7 +46,9 @@ class RunOptions(View):
     tasks: tuple[str, ...] = ()
     """Only these tasks. Empty means all."""
     downstream: bool = True
-    """Whether its result sets off chains."""
+    """Whether its result sets off chains. With `tasks`, the tasks that follow those run too."""
+    at: str | None = Field(None, max_length=100)
+    """For a run by hand: the day or time of the slot that it is for."""
     each_slot: bool = False
     """Part of a backfill: chains run once for each slot, and nothing is merged or dropped."""
     once: bool = False

@@ -49,6 +49,7 @@ class Admission:
         self._of_job: dict[int, list[int]] = {}
         self._aside: list[Row] = []
         self._holders: dict[str, int] = {}
+        self._has_given_up = False
 
     def admit(self, running: list[Row]) -> None:
         for run in running:
@@ -66,7 +67,8 @@ class Admission:
                     min(limit - self._in_queue[queue], _FIRST_PAGE),
                     self.batch,
                 ):
-                    self._consider(run)
+                    # Ending one run can hand its window to another, which was read before that.
+                    self._consider(runs.get(self.turn.tx, run.id) if self._has_given_up else run)
                     if not self._has_room(queue, limit):
                         break
 
@@ -94,12 +96,12 @@ class Admission:
             setup = setup_for(turn.catalog, run)
             check_rights(turn.catalog, run, setup)
         except (NotFound, Forbidden, CannotRun, *UNEXPECTED) as obstacle:
-            conclude(turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, str(obstacle))
+            self._give_up(run, str(obstacle))
             if run.schedule_id and not run.attempt:
-                slot_missed(turn, turn.catalog.by_id(run.job_id), run.due_at, str(obstacle))
+                slot_missed(turn, turn.catalog.by_id(run.job_id), run.schedule_id, run.due_at, str(obstacle))
             return
         if not turn.catalog.by_id(run.job_id).resource.enabled:
-            conclude(turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, "the job is disabled")
+            self._give_up(run, "the job is disabled")
             return
         locks = (
             [] if run.parent_id else sorted({lock_name(url, self.root_of(s)) for s, url in setup.exclusive})
@@ -109,8 +111,8 @@ class Admission:
             if turn.now - run.queued_at >= requirement.wait:
                 waited = format_duration(requirement.wait)
                 stale = f"stale input: waited {waited} for {wanted}"
-                conclude(turn, run, Status.NOT_STARTED, stale)
-                slot_missed(turn, setup.job, run.due_at, stale)
+                self._give_up(run, stale)
+                slot_missed(turn, setup.job, run.schedule_id, run.due_at, stale)
             else:
                 self._explain(run, f"waiting for {wanted}", until=run.queued_at + requirement.wait)
             return
@@ -118,6 +120,10 @@ class Admission:
             self._explain(run, reason)
         elif runner := self._runner_for(run, setup):
             self._start(run, setup, locks, runner)
+
+    def _give_up(self, run: Row, reason: str) -> None:
+        conclude(self.turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, reason)
+        self._has_given_up = True
 
     def _stale_inputs(self, run: Row, setup: Setup) -> Iterator[tuple[Key, Requirement]]:
         if run.attempt or run.trigger not in (Trigger.SCHEDULE, Trigger.CHAIN):

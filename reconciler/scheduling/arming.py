@@ -11,7 +11,7 @@ from reconciler.scheduling.firing import move_to
 from reconciler.scheduling.memory import Memory
 from reconciler.scheduling.results import conclude
 from reconciler.scheduling.turn import Turn
-from reconciler.store import positions, runs
+from reconciler.store import health, positions, runs
 from reconciler.timing.instants import MINUTE, Instant, whole_seconds
 
 _CLOCK_TOLERANCE = 10 * MINUTE
@@ -26,8 +26,9 @@ class Edit(NamedTuple):
 def arm(turn: Turn, edits: Iterable[Edit]) -> None:
     fresh = []
     for id_, old, new in edits:
-        if new is None:
-            runs.set_failing(turn.tx, id_, None)
+        is_moved = isinstance(old, Schedule) and isinstance(new, Schedule) and old.job != new.job
+        if new is None or is_moved:
+            health.forget(turn.tx, id_)
         if isinstance(old, Schedule) and isinstance(new, Schedule):
             _rearm(turn, id_, old, new)
         elif isinstance(old, Schedule):
@@ -65,7 +66,7 @@ def _rearm(turn: Turn, schedule_id: int, old: Schedule, new: Schedule) -> None:
     if note and (old.stop_after != new.stop_after or note.startswith("faulty")):
         note = None
     if old.pattern() != new.pattern():
-        memory.results = {}
+        memory.forget_results()
     # A slot that is already due still fires: the tick finds the one after it by the new rule.
     is_due = position.slot and position.slot <= turn.now and new.enabled and not new.after
     anchor = position.anchor if old.every == new.every else None
@@ -82,7 +83,8 @@ def _review_waiting_runs(turn: Turn) -> None:
     for run in runs.waiting(turn.tx):
         job = turn.catalog.by_id(run.job_id)
         if run.status == Status.QUEUED and run.queue != CALLS and (job.deleted or not job.resource.enabled):
-            conclude(turn, run, Status.NOT_STARTED, f"the job was {'deleted' if job.deleted else 'disabled'}")
+            status = Status.FAILED if run.attempt else Status.NOT_STARTED
+            conclude(turn, run, status, f"the job was {'deleted' if job.deleted else 'disabled'}")
         elif run.queue != CALLS and run.queue not in turn.catalog.queues():
             schedule = turn.catalog.by_id(run.schedule_id) if run.schedule_id else None
             runs.change(turn.tx, run.id, queue=queue_for(turn, schedule, job))

@@ -8,8 +8,9 @@ from reconciler.model.queues import DEFAULT_QUEUE, queue_key
 from reconciler.model.runs import RunOptions, Status, Trigger
 from reconciler.model.schedules import Schedule
 from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import runs
+from reconciler.store import runs, slots
 from reconciler.store.catalog import Entry
+from reconciler.store.database import Row
 from reconciler.timing.instants import Instant
 
 CALLS = ""
@@ -49,13 +50,31 @@ def enqueue_slot(turn: Turn, request: Request) -> bool:
     return runs.add_for_slot(turn.tx, _row(turn, request) | {"slot": request.due_at})
 
 
-def record_not_started(turn: Turn, request: Request, reason: str, last_slot: Instant | None = None) -> bool:
+def take_slot(turn: Turn, request: Request) -> int:
+    """Adds a run that stands for its slot from now on. An earlier run or record stays in the history."""
+    assert request.schedule
+    earlier = slots.holder(turn.tx, request.schedule.id, request.due_at)
+    if earlier:
+        runs.change(turn.tx, earlier.id, slot=None)
+    replaced_id = earlier.id if earlier and slots.has_window(earlier) else None
+    return runs.add(turn.tx, _row(turn, request) | {"slot": request.due_at, "replaced_id": replaced_id})
+
+
+def enqueue_again(turn: Turn, run: Row, **changes: Any) -> None:
+    """Gives a run that has ended another attempt, which skips the tasks that succeeded."""
+    if run.attempt:
+        runs.archive_attempt(turn.tx, run, run.status, run.reason, run.ended_at)
+    waiting = {"status": Status.QUEUED.value, "queued_at": turn.now, "ready_at": turn.now, "retried": 0}
+    runs.change(turn.tx, run.id, reason=None, ended_at=None, **waiting, **changes)
+
+
+def record_not_started(
+    turn: Turn, request: Request, reason: str, last_slot: Instant | None = None, has_slot: bool = True
+) -> bool:
     assert request.schedule
     row = _row(turn, request) | {"status": Status.NOT_STARTED.value, "reason": reason, "last_slot": last_slot}
     row |= {"ready_at": None, "ended_at": turn.now, "revision": turn.catalog.revision}
-    added = runs.add_for_slot(
-        turn.tx, row | {"slot": None if request.trigger is Trigger.CHAIN else request.due_at}
-    )
+    added = runs.add_for_slot(turn.tx, row | {"slot": request.due_at if has_slot else None})
     if added:
         turn.events.append(Event(None, request.schedule.resource.job_key.label, Status.NOT_STARTED, reason))
     return added

@@ -1,16 +1,17 @@
 """Turns the slots that have come due into runs, or into records of why not."""
 
-from reconciler.model.runs import ASIDE, Status, Trigger
+from reconciler.model.runs import Status, Trigger
 from reconciler.model.schedules import Misfire, Overlap, Schedule
 from reconciler.scheduling.enqueue import Request, enqueue_slot, options_of, record_not_started
 from reconciler.scheduling.gates import count_run, hold, obstacle
 from reconciler.scheduling.memory import Memory
-from reconciler.scheduling.notices import slot_missed
+from reconciler.scheduling.notices import slot_missed, slot_overlapped
 from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import positions, runs
+from reconciler.scheduling.windows import covering_run, next_window_start
+from reconciler.store import positions, runs, slots
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row, StoreError, Transaction
-from reconciler.timing.instants import MINUTE, SECOND, Instant, Millis, format_instant
+from reconciler.timing.instants import DAY, MINUTE, SECOND, Instant, Millis, format_instant
 from reconciler.timing.rules import Pause, Rule
 
 LATE = MINUTE
@@ -69,10 +70,11 @@ class _Firing:
         assert rule
         self.rule: Rule = rule
         self.is_early = position.fire_at > turn.now
+        self.window_end: Instant = next_window_start(self.schedule, position) or position.slot
 
     def fire(self) -> bool:
         slot, now = self.position.slot, self.turn.now
-        if self.is_early and self.job and runs.live_of_job(self.turn.tx, self.job.id):
+        if self.is_early and self._live_runs():
             return False  # Whether they overlap is not known until the slot comes.
         is_late = now - self.position.fire_at > LATE
         if isinstance(self.rule.pattern, Pause):
@@ -82,7 +84,7 @@ class _Firing:
         else:
             self._offer(slot)
             following = self.rule.next_after(slot)
-        move_to(self.turn, self.entry, following, memory=self.memory.dumps())
+        move_to(self.turn, self.entry, following, memory=self.memory.dumps(), window_end=self.window_end)
         return True
 
     def _fire_after_pause(self, slot: Instant, is_late: bool) -> Instant | None:
@@ -129,49 +131,67 @@ class _Firing:
         )
         extent = f"; every slot up to {format_instant(last)}" if last > first else ""
         if record_not_started(self.turn, request, f"{cause}{extent}", last) and not is_held:
-            slot_missed(self.turn, self.job, first, f"{cause}{extent}")
+            slot_missed(self.turn, self.job, self.entry.id, first, f"{cause}{extent}")
 
     def _offer(self, slot: Instant, overlap: Overlap | None = None) -> bool:
         """Whether the slot got a run."""
-        request = self._request(slot)
-        if held := hold(self.turn, request, self.memory, slot):
+        turn, request = self.turn, self._request(slot)
+        is_overtaken = slot <= self.window_end <= turn.now  # By a backfill, while no scheduler was running.
+        if is_overtaken and covering_run(turn, self.entry, slot):
+            return False
+        if held := hold(turn, request, self.memory, slot):
             self._skip_while(held, request)
             return False
         self.memory.skipping, self.memory.skipped_from = None, 0
-        if reason := obstacle(self.turn, request) or self._overlap(overlap or self.schedule.overlap):
-            record_not_started(self.turn, request, reason)
+        if reason := obstacle(turn, request):
+            record_not_started(turn, request, reason)
             if reason.endswith("does not exist"):
-                slot_missed(self.turn, self.job, slot, reason)
+                slot_missed(turn, self.job, self.entry.id, slot, reason)
+            return False
+        if reason := self._overlap(overlap or self.schedule.overlap):
+            self._skip_overlap(request, reason)
             return False
         count_run(self.schedule, self.memory, slot)
-        return enqueue_slot(self.turn, request)
+        is_added = enqueue_slot(turn, request)
+        if is_added and not is_overtaken:
+            self.window_end = slot
+        return is_added
+
+    def _live_runs(self) -> list[Row]:
+        """A schedule overlaps only the runs that it has fired. It queues behind backfills and retries."""
+        live = runs.live_of_schedule(self.turn.tx, self.job.id, self.entry.id) if self.job else []
+        return [run for run in live if not run.batch]
 
     def _overlap(self, policy: Overlap) -> str | None:
         assert self.job
         if self.is_early:  # `fire` has found none.
             return None
-        live = [run for run in runs.live_of_job(self.turn.tx, self.job.id) if run.trigger not in ASIDE]
+        live = self._live_runs()
         if policy is Overlap.SKIP and len(live) >= self.job.resource.max_parallel_runs:
             return f"overlap: run {live[0].id} of the job was still {live[0].status}"
         if len(live) >= MOST_QUEUED and sum(run.status != Status.RUNNING for run in live) >= MOST_QUEUED:
             return f"overlap: {MOST_QUEUED} runs of the job were already waiting"
         return None
 
+    def _skip_overlap(self, request: Request, reason: str) -> None:
+        assert self.job
+        turn = self.turn
+        if record_not_started(turn, request, reason) and abs(turn.now - self.memory.overlap_told_at) >= DAY:
+            self.memory.overlap_told_at = turn.now
+            slot_overlapped(turn, self.job, self.entry.id, request.due_at, reason)
+
     def _skip_while(self, reason: str, request: Request) -> None:
         memory, tx = self.memory, self.turn.tx
-        record = runs.at_slot(tx, self.entry.id, memory.skipped_from) if memory.skipping == reason else None
-        if record:
-            slots, last = (record.slots or 1) + 1, request.due_at
-            reason += f"; {slots} slots, up to {format_instant(last)}"
-            runs.change(tx, record.id, reason=reason, ended_at=self.turn.now, slots=slots, last_slot=last)
+        record = slots.holder(tx, self.entry.id, memory.skipped_from) if memory.skipping == reason else None
+        if record and not record.batch:  # One with a batch is a backfill or a retry of that slot.
+            count, last = (record.slots or 1) + 1, request.due_at
+            reason += f"; {count} slots, up to {format_instant(last)}"
+            runs.change(tx, record.id, reason=reason, ended_at=self.turn.now, slots=count, last_slot=last)
         elif record_not_started(self.turn, request, reason):
             memory.skipping, memory.skipped_from = reason, request.due_at
 
     def _request(self, slot: Instant) -> Request:
-        previous = self.rule.last_before(slot) or slot
-        if isinstance(self.rule.pattern, Pause) and self.job:
-            last = runs.last_success(self.turn.tx, self.job.id)
-            previous = last.due_at if last else previous
+        previous = self.window_end if self.window_end < slot else self.rule.last_before(slot) or slot
         delay = max(self.position.fire_at - self.turn.now, 0)
         return Request(
             self.job, Trigger.SCHEDULE, options_of(self.schedule), slot, previous, self.entry, delay=delay

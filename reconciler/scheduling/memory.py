@@ -16,11 +16,31 @@ class Memory:
     no_changes: int = 0
 
     results: dict[str, bool] = field(default_factory=dict)
-    """For a chain: whether each result of this round matched."""
+    """For a chain: whether each input's latest result matched, by its position in `after`."""
+    results_due: dict[str, Instant] = field(default_factory=dict)
+    """When the runs that gave those results were due."""
+
+    overlap_told_at: Instant = 0
 
     skipping: str | None = None
     """Why the latest slots were skipped. They share the row of the first."""
     skipped_from: Instant = 0
+
+    def result(self, index: int) -> bool | None:
+        return self.results.get(str(index))
+
+    def due(self, index: int, default: Instant) -> Instant:
+        return self.results_due.get(str(index), default)
+
+    def remember(self, index: int, matched: bool, due_at: Instant) -> None:
+        self.results[str(index)], self.results_due[str(index)] = matched, due_at
+
+    def forget_result(self, index: int) -> None:
+        self.results.pop(str(index), None)
+        self.results_due.pop(str(index), None)
+
+    def forget_results(self) -> None:
+        self.results, self.results_due = {}, {}
 
     @classmethod
     def loads(cls, text: str | None) -> "Memory":

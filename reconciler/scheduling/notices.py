@@ -7,10 +7,12 @@ from reconciler.model.notifications import Notification, Occasion
 from reconciler.model.runs import RunOptions, Status
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
+from reconciler.scheduling.schedules import schedules_of
 from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import notices, positions, resources, runs
+from reconciler.store import health, notices, positions, resources, runs
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
+from reconciler.store.health import WHOLE_JOB
 from reconciler.store.sources import all_sources
 from reconciler.timing.instants import format_duration, format_instant
 
@@ -18,24 +20,23 @@ SILENT = "silent"
 _FAILING, _MISSING = "failing", "missing"
 
 
-def run_ended(turn: Turn, job: Entry[Runnable], run: Row, status: str, reason: str | None) -> None:
+def run_ended(
+    turn: Turn, job: Entry[Runnable], run: Row, status: str, reason: str | None, schedule_ids: list[int]
+) -> None:
+    """`schedule_ids` are those that the run speaks for."""
     is_system = job.id < 0
-    if (
-        not (job.resource.notify or job.resource.expect_success_every or is_system)
-        or status == Status.NOT_STARTED
-    ):
+    if not (job.resource.notify or job.resource.expect_success_every or is_system):
         return
-    label, occasions, is_repeat = job.resource.key.label, {Occasion.ALWAYS}, False
+    label, occasions, is_repeat = _label(turn, job, run.schedule_id), {Occasion.ALWAYS}, False
     title = (
         f"{label} {'succeeded' if status == Status.SUCCESS else 'was cancelled' if run.cancel else 'failed'}"
     )
     lines = [f"Run {run.id}, due {format_instant(run.due_at)}, ended {status} on attempt {run.attempt}."]
-    if status == Status.SUCCESS and (outages := notices.outages_of(turn.tx, job.id)):
-        notices.end_outages(turn.tx, job.id)
-        if outages != [_MISSING]:
+    if status == Status.SUCCESS:
+        if _end_outages(turn, job, schedule_ids) - {_MISSING}:
             title = f"{label} has recovered"
             occasions.add(Occasion.RECOVERY)
-    elif status != Status.SUCCESS:
+    else:
         lines += [
             str(reason),
             f"Log: reconcile logs {run.id}",
@@ -43,7 +44,7 @@ def run_ended(turn: Turn, job: Entry[Runnable], run: Row, status: str, reason: s
         ]
         if run.attempt and not run.cancel and not _caller_tells(turn, job, run):
             occasions.add(Occasion.FAILURE)
-            is_repeat = not notices.begin_outage(turn.tx, job.id, _FAILING)
+            is_repeat = not health.begin_outage(turn.tx, job.id, schedule_ids[0], _FAILING)
     if not is_system:
         audience = dict.fromkeys(_audience(turn, job, RunOptions.loads(run.options).environment), job.source)
     else:  # Its routine successes are no news, even to those who want `always`.
@@ -54,12 +55,43 @@ def run_ended(turn: Turn, job: Entry[Runnable], run: Row, status: str, reason: s
             _post(turn, [notification], source, title, "\n".join(lines))
 
 
-def slot_missed(turn: Turn, job: Entry[Runnable] | None, due_at: int, reason: str) -> None:
-    """Once until the job next succeeds."""
-    if job and job.resource.notify and notices.begin_outage(turn.tx, job.id, _MISSING):
-        label = job.resource.key.label
-        body = f"The run due {format_instant(due_at)} did not start: {reason}\nMore: reconcile why {label}"
-        _post(turn, _on(_audience(turn, job), Occasion.MISSED), job.source, f"{label} missed a run", body)
+def _end_outages(turn: Turn, job: Entry[Runnable], schedule_ids: list[int]) -> set[str]:
+    """Returns the kinds that ended. The success of an older slot ends none while a later one has failed."""
+    ended = set()
+    outages = health.outages_of(turn.tx, job.id)
+    for schedule_id in schedule_ids:
+        kinds = {outage.kind for outage in outages if outage.schedule_id in (schedule_id, WHOLE_JOB)}
+        if kinds and not health.failure(turn.tx, job.id, schedule_id):
+            health.end_outages(turn.tx, job.id, schedule_id)
+            ended |= kinds
+    return ended
+
+
+def slot_missed(turn: Turn, job: Entry[Runnable] | None, schedule_id: int, due_at: int, reason: str) -> None:
+    """Once until the schedule next succeeds."""
+    if job and job.resource.notify and health.begin_outage(turn.tx, job.id, schedule_id, _MISSING):
+        _tell_missed(turn, job, schedule_id, due_at, reason)
+
+
+def slot_overlapped(turn: Turn, job: Entry[Runnable], schedule_id: int, due_at: int, reason: str) -> None:
+    """It opens no outage, since the run that was in the way would end that at once."""
+    if job.resource.notify:
+        _tell_missed(turn, job, schedule_id, due_at, f"{reason}. This is told at most once a day.")
+
+
+def _tell_missed(turn: Turn, job: Entry[Runnable], schedule_id: int, due_at: int, reason: str) -> None:
+    title = f"{_label(turn, job, schedule_id)} missed a run"
+    body = f"The run due {format_instant(due_at)} did not start: {reason}"
+    more = f"More: reconcile why {job.resource.key.label}"
+    _post(turn, _on(_audience(turn, job), Occasion.MISSED), job.source, title, f"{body}\n{more}")
+
+
+def _label(turn: Turn, job: Entry[Runnable], schedule_id: int | None) -> str:
+    """The job, with the schedule where it has several."""
+    key = job.resource.key
+    if schedule_id and job.id > 0 and len(schedules_of(turn.catalog, key)) > 1:
+        return f"{key.label} (schedule {turn.catalog.by_id(schedule_id).resource.key.label})"
+    return key.label
 
 
 def source_rejected(
@@ -83,9 +115,11 @@ def check_for_silence(turn: Turn) -> None:
             continue
         success = runs.last_success(turn.tx, job.id)
         since = max(success.ended_at if success else row.applied_at, pause.until if pause else 0)
-        is_known = notices.outages_of(turn.tx, job.id) if turn.now - since > limit else [SILENT]
+        if turn.now - since <= limit:
+            continue
+        is_known = {outage.kind for outage in health.outages_of(turn.tx, job.id)}
         if SILENT not in is_known:
-            notices.begin_outage(turn.tx, job.id, SILENT)
+            health.begin_outage(turn.tx, job.id, WHOLE_JOB, SILENT)
             label, title = job.resource.key.label, f"has not succeeded for {format_duration(limit)}"
             turn.events.append(Event(None, label, Status.FAILED, f"it {title}"))
             last = (

@@ -3,13 +3,15 @@
 from reconciler.model.runs import ASIDE, Call, Report, RunOptions, Status, Trigger
 from reconciler.model.schedules import Schedule
 from reconciler.scheduling.chains import release_chains
-from reconciler.scheduling.enqueue import Request, enqueue
+from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again
 from reconciler.scheduling.firing import move_to
+from reconciler.scheduling.health import note_result, speaks_for
 from reconciler.scheduling.memory import Memory
 from reconciler.scheduling.notices import run_ended
 from reconciler.scheduling.permissions import runs_as
 from reconciler.scheduling.setup import job_of
 from reconciler.scheduling.turn import Event, Turn
+from reconciler.scheduling.windows import give_up_window
 from reconciler.store import positions, runs
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
@@ -39,12 +41,15 @@ def conclude(turn: Turn, run: Row, status: str, reason: str | None) -> None:
         _close_tasks(turn, run)
     if run.trigger in ASIDE:
         return
-    run_ended(turn, job, run, status, reason)
-    if status != Status.NOT_STARTED and not (reason or "").startswith(CANCELLED_BY):
-        runs.set_failing(turn.tx, job.id, None if status == Status.SUCCESS else run.id)
+    if run.slot is not None and (status == Status.NOT_STARTED or not run.attempt):
+        give_up_window(turn, run.id)
     if status != Status.NOT_STARTED:
-        release_chains(turn, run, status)
-    if run.schedule_id and run.trigger != Trigger.BACKFILL:
+        schedule_ids = speaks_for(turn, job, run, status)
+        if not (job.deleted or (reason or "").startswith(CANCELLED_BY)):
+            note_result(turn, run, status, schedule_ids)
+        run_ended(turn, job, run, status, reason, schedule_ids)
+        release_chains(turn, run)
+    if run.schedule_id and run.trigger not in (Trigger.BACKFILL, Trigger.MANUAL):
         _tell_schedule(turn, turn.catalog.by_id(run.schedule_id), run, status)
 
 
@@ -106,11 +111,25 @@ def _call(turn: Turn, run: Row, call: Call) -> None:
         run.batch,
         run.id,
     )
-    child_id = enqueue(turn, request)
-    runs.change(turn.tx, child_id, revision=run.revision, caller=runs_as(turn.catalog, run))
+    if earlier := _earlier_call(turn, run, call, job.id):
+        child_id = earlier.id
+        enqueue_again(turn, earlier, options=request.options, batch=run.batch)
+    else:
+        child_id = enqueue(turn, request)
+    caller = runs_as(turn.catalog, run)
+    runs.change(turn.tx, child_id, revision=run.revision, caller=caller, parent_task=call.task)
     runs.change(
         turn.tx, run.id, runner=None, child_id=child_id, reason=f"waiting for run {child_id} of {key}"
     )
+
+
+def _earlier_call(turn: Turn, run: Row, call: Call, job_id: int) -> Row | None:
+    """The run that an earlier attempt called here, which goes on where it stopped. Hooks start afresh."""
+    if run.attempt == 1 or call.verify:
+        return None
+    if any(task.name == call.task and task.is_hook for _, task in runs.latest_tasks(turn.tx, run.id)):
+        return None
+    return runs.called_by(turn.tx, run.id, call.task, job_id)
 
 
 def _tell_schedule(turn: Turn, entry: Entry[Schedule], run: Row, status: str) -> None:

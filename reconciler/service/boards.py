@@ -91,7 +91,8 @@ class Boards(Statuses, Inspecting):
 
             return Overview(
                 failing=latest(_run.id.in_(select(tables.failing.c.run_id))),
-                failing_count=tx.connection.scalar(select(func.count()).select_from(tables.failing)) or 0,
+                failing_count=tx.connection.scalar(select(func.count(tables.failing.c.job_id.distinct())))
+                or 0,
                 running=latest(tables.is_running),
                 waiting=latest(history.is_among(tables.is_waiting)),
                 latest=[run for run in latest(history.is_of_interest) if run.ended_at],

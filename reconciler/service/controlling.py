@@ -1,11 +1,11 @@
 """Starts, retries, backfills, cancels and pauses runs."""
 
 import secrets
-from itertools import islice, takewhile
+from itertools import pairwise
 from typing import Any
 
 from reconciler.errors import ReconcileError, did_you_mean
-from reconciler.model.base import Timestamp, View
+from reconciler.model.base import View
 from reconciler.model.jobs import Runnable
 from reconciler.model.roles import Operation, Right
 from reconciler.model.runs import RunOptions, Status, Trigger
@@ -13,25 +13,20 @@ from reconciler.model.schedules import Schedule
 from reconciler.model.table_tasks import load_of
 from reconciler.model.upkeep import SYSTEM_PROJECT
 from reconciler.model.variables import check_variable_names
-from reconciler.scheduling.enqueue import Request, enqueue, enqueue_slot, options_of, queue_for
+from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again, options_of, queue_for, take_slot
 from reconciler.scheduling.gates import obstacle
 from reconciler.scheduling.results import CANCELLED_BY, cancel
+from reconciler.scheduling.rounds import timezone_of
+from reconciler.scheduling.schedules import schedules_of
 from reconciler.scheduling.turn import Turn
 from reconciler.scheduling.upkeep import install_system_jobs
+from reconciler.service.backfilling import Backfill, backfill_slots, start_at, window_for_retry
 from reconciler.service.context import find
 from reconciler.service.inspecting import Inspecting, is_run_id
-from reconciler.store import positions, runs
+from reconciler.store import positions, runs, slots
 from reconciler.store.catalog import Entry
-from reconciler.timing.instants import (
-    Instant,
-    is_day,
-    parse_end,
-    parse_instant,
-    spell_out_day,
-    whole_seconds,
-)
+from reconciler.timing.instants import Instant, whole_seconds
 
-MOST_BACKFILLED = 10_000
 _DEFAULTS = RunOptions()
 # In Virtuality, to run a job is to create and enable a schedule for it.
 _TO_RUN = Operation.CREATE_SCHEDULE, Operation.ENABLE_SCHEDULE
@@ -47,17 +42,6 @@ class Started(View):
     """Shared with the runs that it sets off."""
 
 
-class BackfillSlot(View):
-    due_at: Timestamp
-    queued: bool
-    reason: str | None = None
-
-
-class Backfill(View):
-    batch: str | None
-    slots: list[BackfillSlot]
-
-
 def new_batch() -> str:
     return secrets.token_hex(8)
 
@@ -70,21 +54,22 @@ class Controlling(Inspecting):
         with self.turn() as turn:
             entry: Entry[Runnable] = self._to_run(turn, job, "Job")
             _check(entry.resource, options)
-            own = positions.of_job(turn.tx, entry.resource.key)
-            zones = (turn.catalog.by_id(position.schedule_id).resource.timezone for position in own)
-            options = options.model_copy(update={"timezone": next(zones, options.timezone)})
-            last = runs.last_success(turn.tx, entry.id)
-            previous = last.due_at if last else turn.now
+            if options.tasks and options.downstream:
+                options = options.model_copy(update={"tasks": _with_followers(entry.resource, options.tasks)})
+            if schedules := schedules_of(turn.catalog, entry.resource.key):
+                options = options.model_copy(update={"timezone": timezone_of(turn.catalog, schedules[0])})
             request = Request(
                 entry,
                 options.trigger(Trigger.MANUAL),
                 options.dumps(),
                 turn.now,
-                previous,
+                _last_success_due(turn, entry),
                 batch=batch,
                 caller=self.limited_user,
             )
-            run_id = enqueue(turn, request)
+            if options.at is not None:
+                request = start_at(turn, request, options)
+            run_id = (take_slot if request.schedule else enqueue)(turn, request)
             self.audit(turn.tx, "run", f"{entry.resource.key}: run {run_id}")
             return Started(id=run_id, batch=batch)
 
@@ -103,23 +88,21 @@ class Controlling(Inspecting):
             schedule = turn.catalog.by_id(run.schedule_id) if run.schedule_id else None
             job = turn.catalog.by_id(run.job_id) if run.job_id else None
             job = job or find(turn.tx, schedule.resource.job_key.label if schedule else "", "Job")
-            if run.attempt:
-                runs.archive_attempt(turn.tx, run, run.status, run.reason, run.ended_at)
+            if job.deleted or not job.resource.enabled:
+                state, remedy = ("was deleted", "apply") if job.deleted else ("is disabled", "enable")
+                raise ReconcileError(f"{job.resource.key} {state}; {remedy} it again to retry run {run.id}")
             options = RunOptions.loads(run.options)
             options = options.model_copy(update={"allow_deletes": allow_deletes or options.allow_deletes})
-            runs.change(
-                turn.tx,
-                run.id,
+            enqueue_again(
+                turn,
+                run,
                 job_id=job.id,
-                status=Status.QUEUED.value,
                 queue=queue_for(turn, schedule, job),
                 options=options.dumps(),
-                queued_at=turn.now,
-                ready_at=turn.now,
-                retried=0,
+                previous_due_at=window_for_retry(turn, run),
                 caller=self.limited_user,
                 batch=batch,
-                **dict.fromkeys(("reason", "ended_at", "revision")),
+                revision=None,
             )
             self.audit(turn.tx, "retry", f"{job.resource.key}: run {run.id}")
             return Started(id=run.id, batch=batch)
@@ -131,25 +114,26 @@ class Controlling(Inspecting):
         end: str | None = None,
         downstream: bool = False,
         dry_run: bool = False,
+        rerun: bool = False,
     ) -> Backfill:
-        """Queues, oldest first, the past slots from `start` to `end` that have not run."""
+        """Queues the slots from `start` to `end` that failed or never ran, and with `rerun`, the rest."""
         batch = None if dry_run else new_batch()
         with self.turn() as turn:
             entry: Entry[Schedule] = self._to_run(turn, schedule, "Schedule")
             job = turn.catalog.find(entry.resource.job_key)
-            flags = {"downstream": downstream, "each_slot": True}
+            flags = {
+                "downstream": downstream,
+                "each_slot": True,
+                "timezone": timezone_of(turn.catalog, entry),
+            }
             options = RunOptions.loads(options_of(entry.resource)).model_copy(update=flags).dumps()
-            slots = []
-            for previous, slot in _past_slots(turn, entry, start, end):
-                request = Request(
-                    job, Trigger.BACKFILL, options, slot, previous, entry, batch, caller=self.limited_user
-                )
-                if reason := obstacle(turn, request):
-                    raise ReconcileError(f"cannot backfill {entry.resource.key}: {reason}")
-                slots.append(_backfill_slot(turn, request, dry_run))
+            template = Request(job, Trigger.BACKFILL, options, 0, 0, entry, batch, caller=self.limited_user)
+            if reason := obstacle(turn, template):
+                raise ReconcileError(f"cannot backfill {entry.resource.key}: {reason}")
+            found = list(backfill_slots(turn, template, start, end, rerun=rerun, dry_run=dry_run))
             if batch:
                 self.audit(turn.tx, "backfill", f"{entry.resource.key}: {start} to {end or 'now'}")
-            return Backfill(batch=batch, slots=slots)
+            return Backfill(batch=batch, slots=found)
 
     def cancel(self, job_or_id: str) -> list[int]:
         """Cancels one run, or every run of a job that has not ended. Returns their ids."""
@@ -225,40 +209,28 @@ def _check(job: Runnable, options: RunOptions) -> None:
         raise ReconcileError(str(error)) from None
 
 
-def _past_slots(
-    turn: Turn, entry: Entry[Schedule], start: str, end: str | None
-) -> list[tuple[Instant, Instant]]:
-    """Each slot with the one before it."""
-    schedule, position = entry.resource, positions.get(turn.tx, entry.id)
-    assert position
-    rule = schedule.rule(position.anchor, schedule.skipped_days(turn.catalog.resource))
-    if rule is None:
-        raise ReconcileError(f"{schedule.key} follows other jobs; backfill theirs, with --downstream")
-    start, end = spell_out_day(start, turn.now, rule.zone), end and spell_out_day(end, turn.now, rule.zone)
-    try:
-        first, last = parse_instant(start, rule.zone), parse_end(end, rule.zone) if end else turn.now
-    except ValueError as error:
-        raise ReconcileError(str(error)) from None
-    if end and is_day(end):
-        last -= 1  # The midnight that ends a day belongs to the next.
-    if last < first:
-        raise ReconcileError("the range ends before it starts")
-    in_range = takewhile(lambda slot: slot <= min(last, turn.now), rule.preview(rule.first_from(first)))
-    slots = list(islice(in_range, MOST_BACKFILLED + 1))
-    if len(slots) > MOST_BACKFILLED:
-        raise ReconcileError(f"that is more than {MOST_BACKFILLED:,} slots; backfill a shorter range")
-    return [(rule.last_before(slot) or slot, slot) for slot in slots]
+def _with_followers(job: Runnable, tasks: tuple[str, ...]) -> tuple[str, ...]:
+    """The tasks, and all that need them. In a list, each task needs the one before it."""
+    names = list(job.named_tasks)
+    followers: dict[str, list[str]] = {name: [] for name in names}
+    if job.is_graph:
+        for name, task in job.named_tasks.items():
+            for need in task.needs:
+                followers[need.task].append(name)
+    else:
+        followers |= {name: [following] for name, following in pairwise(names)}
+    chosen, unvisited = dict.fromkeys(tasks), list(tasks)
+    while unvisited:
+        for follower in followers.get(unvisited.pop(), ()):
+            if follower not in chosen:
+                chosen[follower] = None
+                unvisited.append(follower)
+    return tuple(chosen)
 
 
-def _backfill_slot(turn: Turn, request: Request, dry_run: bool) -> BackfillSlot:
-    assert request.schedule
-    earlier = runs.at_slot(turn.tx, request.schedule.id, request.due_at)
-    if earlier and earlier.status != Status.NOT_STARTED:
-        return BackfillSlot(
-            due_at=request.due_at, queued=False, reason=f"run {earlier.id} is {earlier.status}"
-        )
-    if not dry_run:
-        if earlier:  # The record that it was skipped stays, but the slot now belongs to the new run.
-            runs.change(turn.tx, earlier.id, slot=None)
-        enqueue_slot(turn, request)
-    return BackfillSlot(due_at=request.due_at, queued=True)
+def _last_success_due(turn: Turn, job: Entry[Runnable]) -> Instant:
+    """Where the window of a run by hand starts. The newest success may be a backfill of an old slot."""
+    successes = [runs.last_success(turn.tx, job.id)]
+    for schedule in schedules_of(turn.catalog, job.resource.key):
+        successes.append(slots.last_success(turn.tx, schedule.id, after=0, until=turn.now))
+    return min(max((run.due_at for run in successes if run), default=turn.now), turn.now)

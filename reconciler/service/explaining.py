@@ -10,16 +10,16 @@ from reconciler.model.jobs import Runnable
 from reconciler.model.runs import Status, Trigger
 from reconciler.model.schedules import Schedule
 from reconciler.planning.timetable import in_words, upstream_in_words
-from reconciler.scheduling.chains import round_key
 from reconciler.scheduling.enqueue import queue_for
 from reconciler.scheduling.environments import switched_off_by
 from reconciler.scheduling.gates import pause_in_words
 from reconciler.scheduling.memory import Memory
 from reconciler.scheduling.turn import Turn
+from reconciler.scheduling.windows import covering_run
 from reconciler.service.context import Context
-from reconciler.service.status import WorkerStatus, worker_statuses
+from reconciler.service.status import WorkerStatus, gaps_in_words, worker_statuses
 from reconciler.service.views import run_view
-from reconciler.store import history, positions, resources, runs, tables
+from reconciler.store import history, positions, resources, runs, slots, tables
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
 from reconciler.timing.instants import (
@@ -100,6 +100,8 @@ class _Inquiry:
                 tx, of_job, ~tables.is_live, runs.is_of_tasks, _run.attempt > 0, limit=1
             )
         yield from [self._story(run) for run in live + last] or ["It has never run."]
+        gaps = [gap for gap in slots.gaps(tx) if gap.job_id == self.job.id]
+        yield from (f"{words[0].upper()}{words[1:]}." for words in gaps_in_words(self.turn.catalog, gaps))
         for entry, position in self.schedules:
             words, outlook = in_words(entry.resource), self._outlook(entry, position)
             yield f"Schedule {entry.resource.key.label} runs it {words}. {outlook}"
@@ -135,7 +137,11 @@ class _Inquiry:
         subject = f"Run {run.id} ({cause}, due {_moment(run.due_at)})"
         reason = f": {run.reason}" if run.reason else ""
         if run.status == Status.NOT_STARTED:
-            return f"{subject} did not start{reason}."
+            schedule = self.turn.catalog.by_id(row.schedule_id) if row.schedule_id else None
+            other = schedule and covering_run(self.turn, schedule, row.due_at)
+            return f"{subject} did not start{reason}." + (
+                f" Run {other.id} covers its slot." if other else ""
+            )
         if run.status == Status.QUEUED:
             return f"{subject} is {run.reason or 'about to start'}{'' if row.reason else self._queue(row)}."
         if run.status == Status.FAILED_AUTORETRY:
@@ -148,6 +154,9 @@ class _Inquiry:
         ending = f"{subject} ended {run.status} at {_moment(row.ended_at)}{wait}{reason}."
         if run.status == Status.SUCCESS:
             return ending
+        rerun = row.schedule_id and slots.holder(self.turn.tx, row.schedule_id, row.due_at)
+        if rerun and rerun.id != run.id:
+            return f"{ending} Run {rerun.id} has since taken its slot."
         return f"{ending} `reconcile retry {row.parent_id or run.id}` tries it again."
 
     def _queue(self, run: Row) -> str:
@@ -177,8 +186,10 @@ class _Inquiry:
         if not schedule.enabled:
             return "Set `enabled: true` to start it."
         if schedule.after:
-            heard = Memory.loads(position.memory).results
-            awaited = (up for index, up in enumerate(schedule.after) if round_key(index) not in heard)
+            memory = Memory.loads(position.memory)
+            awaited = [up for index, up in enumerate(schedule.after) if not memory.result(index)]
+            if not awaited:
+                return "It is waiting until its inputs have results for the same slot."
             return f"It is waiting until {', '.join(map(upstream_in_words, awaited))}."
         if environment := switched_off_by(self.turn.catalog, schedule):
             return f"Schedules are switched off in {environment.key}."

@@ -21,7 +21,8 @@ from reconciler.model.verification import VerifyReport
 from reconciler.planning.plan import PlanOptions
 from reconciler.planning.report import PlanReport
 from reconciler.service import requests
-from reconciler.service.controlling import Backfill, Started
+from reconciler.service.backfilling import Backfill
+from reconciler.service.controlling import Started
 from reconciler.service.explaining import Explanation
 from reconciler.service.exporting import Export
 from reconciler.service.revising import RevisionDiff, RevisionView
@@ -141,8 +142,11 @@ class RemoteService(Batches):
         end: str | None = None,
         downstream: bool = False,
         dry_run: bool = False,
+        rerun: bool = False,
     ) -> Backfill:
-        body = requests.BackfillRequest(start=start, end=end, downstream=downstream, dry_run=dry_run)
+        body = requests.BackfillRequest(
+            start=start, end=end, downstream=downstream, dry_run=dry_run, rerun=rerun
+        )
         return self._call(Backfill, "POST", f"/schedules/{_step(schedule)}/backfill", body)
 
     def cancel(self, job_or_id: str) -> list[int]:

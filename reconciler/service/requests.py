@@ -58,6 +58,7 @@ class BackfillRequest(Body):
     start: Short = Field(description="A day or time, in the schedule's zone.")
     end: Short | None = None
     downstream: bool = False
+    rerun: bool = Field(False, description="Also run the slots that succeeded.")
     dry_run: bool = False
 
 

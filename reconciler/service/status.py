@@ -1,23 +1,29 @@
 """How things stand now. Each query reads an index, so its cost does not grow with history."""
 
 import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
 
 from sqlalchemy import func, select, tuple_
 
 from reconciler.formats.dryviq import is_ad_hoc
 from reconciler.model.base import Timestamp, View
 from reconciler.model.resource import Key
+from reconciler.model.runs import Status
 from reconciler.scheduling.environments import switched_off_by
 from reconciler.scheduling.gates import pause_in_words
 from reconciler.scheduling.notices import SILENT
 from reconciler.service.editing import Editing
 from reconciler.service.source_status import SourceStatus, source_statuses
 from reconciler.service.views import RunView, run_view
-from reconciler.store import history, positions, resources, runners, runs, tables
+from reconciler.store import health, history, positions, resources, runners, runs, slots, tables
 from reconciler.store.catalog import Catalog
 from reconciler.store.database import Row, Transaction
 from reconciler.store.sources import ENVIRONMENT, get_property
+from reconciler.timing.instants import Instant, format_instant
 
+_MOST_SCHEDULES_NAMED = 3
 _run, _r = tables.runs.c, tables.resources.c
 
 
@@ -43,7 +49,7 @@ class JobStatus(View):
     last_run: RunView | None
     next_at: Timestamp | None
     notes: list[str]
-    """Pauses, and schedules that have stopped."""
+    """Pauses, gaps, and schedules that fail or have stopped."""
 
 
 class StatusView(View):
@@ -94,11 +100,17 @@ class Statuses(Editing):
         outage = tables.outages.c
         overdue = set(tx.connection.scalars(select(outage.job_id).where(outage.kind == SILENT)))
         statuses, catalog = [], Catalog().using(tx)
+        failures, gaps = _by_job(health.all_failures(tx)), _by_job(slots.gaps(tx))
         may_be_off = bool(resources.in_namespace(tx, "Environment"))  # Spares parsing each schedule.
         for job in jobs:
             key = Key(job.project, "Job", job.name)
-            own, last = positions.of_job(tx, key), next(iter(history.latest_of_job(tx, job.id, 1)), None)
+            own, last = positions.of_job(tx, key), _deciding_run(tx, job.id, failures[job.id], now)
             notes = [pauses.get(job.id), *(note for p in own for note in (p.note, pauses.get(p.schedule_id)))]
+            if len(own) > 1 and (
+                failed := [each.schedule_id for each in failures[job.id] if each.schedule_id]
+            ):
+                notes.append(f"failing: {_some_of(catalog, failed)}")
+            notes += gaps_in_words(catalog, gaps[job.id])
             if job.id in overdue:
                 notes.append("overdue: it has not succeeded as often as expected")
             if job.vendor and last and last.ended_at and is_ad_hoc(resources.stored_of(job)):
@@ -116,6 +128,46 @@ class Statuses(Editing):
                 )
             )
         return statuses
+
+
+def _by_job(rows: list[Row]) -> defaultdict[int, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.job_id].append(row)
+    return grouped
+
+
+def _deciding_run(tx: Transaction, job_id: int, failures: list[Row], now: Instant) -> Row | None:
+    """A job's newest run, unless that hides a failing schedule or only repeats an old slot."""
+    newest = next(iter(history.latest_of_job(tx, job_id, 1)), None)
+    if newest is None or newest.ended_at is None:
+        return newest
+    run_id = newest.id
+    if failures and (newest.status == Status.SUCCESS or newest.due_at < failures[-1].due_at):
+        run_id = failures[-1].run_id
+    elif newest.batch and newest.slot is not None:
+        latest = slots.window_before(tx, newest.schedule_id, now + 1)
+        run_id = latest.id if latest and latest.slot > newest.slot else run_id
+    return newest if run_id == newest.id else next(iter(history.find_runs(tx, _run.id == run_id)), newest)
+
+
+def _some_of(catalog: Catalog, schedule_ids: list[int]) -> str:
+    names = [catalog.by_id(id_).resource.key.label for id_ in schedule_ids[:_MOST_SCHEDULES_NAMED]]
+    others = len(schedule_ids) - len(names)
+    return f"schedule {', '.join(names)}" + (f" and {others} more" if others else "")
+
+
+def gaps_in_words(catalog: Catalog, gaps: list[Row]) -> Iterator[str]:
+    """The failed windows of a job's schedules, with the command that runs them again."""
+    gaps = [gap for gap in gaps if not catalog.by_id(gap.schedule_id).deleted]
+    for gap in gaps[:_MOST_SCHEDULES_NAMED]:
+        name = shlex.quote(catalog.by_id(gap.schedule_id).resource.key.label)
+        span = f"{format_instant(gap.start)} to {format_instant(gap.end)}"
+        extent = f"the window {span}" if gap.windows == 1 else f"{gap.windows:,} windows within {span}"
+        remedy = f"reconcile backfill {name} --from {format_instant(gap.first_slot)}"
+        yield f"gap: {extent} failed (`{remedy}`)"
+    if others := [gap.schedule_id for gap in gaps[_MOST_SCHEDULES_NAMED:]]:
+        yield f"gaps too in {_some_of(catalog, others)}"
 
 
 def _switched_off(catalog: Catalog, own: list[Row]) -> dict[int, Key]:

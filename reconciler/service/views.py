@@ -22,6 +22,8 @@ class RunView(View):
     reason: str | None
     attempt: int
     due_at: Timestamp
+    previous_due_at: Timestamp
+    """Where its window starts."""
     started_at: Timestamp | None
     ended_at: Timestamp | None
     revision: int | None
@@ -85,6 +87,7 @@ def run_view(row: Row) -> RunView:
         reason=f"waiting for a slot in queue '{row.queue}'" if waits_for_slot and row.queue else row.reason,
         attempt=row.attempt,
         due_at=row.due_at,
+        previous_due_at=row.previous_due_at,
         started_at=row.started_at,
         ended_at=row.ended_at,
         revision=row.revision,

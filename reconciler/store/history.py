@@ -67,12 +67,12 @@ _HEALTH = (
     select(
         resources.c.project,
         resources.c.name,
-        failing.c.run_id.label("failed_run"),
+        select(func.max(failing.c.run_id)).where(failing.c.job_id == resources.c.id).label("failed_run"),
         _success.c.started_at,
         _success.c.ended_at,
         select(func.sum(task_results.c.rows)).where(task_results.c.run_id == _success.c.id).label("rows"),
     )
-    .outerjoin(failing, failing.c.job_id == resources.c.id)
+    .select_from(resources)
     .outerjoin(_success, _success.c.id == _LAST_SUCCESS_ID.correlate(resources).scalar_subquery())
     .where(resources.c.namespace == "Job", ~resources.c.deleted, is_declared)
 )

@@ -1,17 +1,15 @@
-"""Notifications that wait to be sent, and the outages that have been told of."""
+"""Notifications that wait to be sent."""
 
 from sqlalchemy import bindparam, delete, insert, literal_column, select, update
 
-from reconciler.store.database import InsertIfNew, Row, Transaction
-from reconciler.store.tables import notices, outages
+from reconciler.store.database import Row, Transaction
+from reconciler.store.tables import notices
 from reconciler.timing.instants import Instant
 
 _n = notices.c
 _ADD = insert(notices).inline()
 _DUE = select(notices).where(_n.due_at <= bindparam("now")).order_by(_n.id).limit(literal_column("100"))
 _POSTPONE, _REMOVE = (change(notices).where(_n.id == bindparam("notice")) for change in (update, delete))
-_OUTAGES = select(outages.c.kind).where(outages.c.job_id == bindparam("job"))
-_END_OUTAGES = delete(outages).where(outages.c.job_id == bindparam("job"))
 
 
 def add(tx: Transaction, now: Instant, destination: str, source: str | None, title: str, body: str) -> None:
@@ -28,17 +26,3 @@ def postpone(tx: Transaction, notice: Row, until: Instant) -> None:
 
 def remove(tx: Transaction, notice: Row) -> None:
     tx.run(_REMOVE, notice=notice.id)
-
-
-def begin_outage(tx: Transaction, job_id: int, kind: str) -> bool:
-    """False where it had begun already."""
-    tx.run(InsertIfNew(outages), job_id=job_id, kind=kind)
-    return bool(tx.cursor.rowcount)
-
-
-def outages_of(tx: Transaction, job_id: int) -> list[str]:
-    return [row.kind for row in tx.rows(_OUTAGES, job=job_id)]
-
-
-def end_outages(tx: Transaction, job_id: int) -> None:
-    tx.run(_END_OUTAGES, job=job_id)

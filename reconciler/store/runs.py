@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import and_, bindparam, delete, func, insert, literal_column, select, update
+from sqlalchemy import and_, bindparam, func, insert, literal_column, select, update
 
 from reconciler.model.runs import ASIDE, LogLine, Status, TaskResult
 from reconciler.store.database import InsertIfNew, Row, Transaction, Upsert
 from reconciler.store.tables import (
     attempts,
-    failing,
     is_live,
     is_running,
     is_waiting,
@@ -25,7 +24,6 @@ is_of_tasks = and_(*(_r.trigger != trigger for trigger in ASIDE))
 _ADD_FOR_SLOT, _ADD = InsertIfNew(runs), insert(runs).returning(_r.id)
 _UPDATE = update(runs).where(_r.id == bindparam("run"))
 _ONE = select(runs).where(_r.id == bindparam("run"))
-_AT_SLOT = select(runs).where(_r.schedule_id == bindparam("schedule"), _r.slot == bindparam("slot"))
 _RUNNING = select(runs).where(is_running)
 _WAITING = select(runs).where(is_waiting)
 _READY = (
@@ -38,6 +36,8 @@ _READY = (
 _READY_IN_BATCH = _READY.where(_r.batch == bindparam("batch"))
 _NEXT_READY = select(func.min(_r.ready_at)).where(is_waiting, _r.ready_at > bindparam("now"))
 _LIVE_OF_JOB = select(runs).where(is_live, _r.job_id == bindparam("job"))
+# The sum keeps the database from reading all of a schedule's slots through their index.
+_LIVE_OF_SCHEDULE = _LIVE_OF_JOB.where(_r.schedule_id + literal_column("0") == bindparam("schedule"))
 _IN_BATCH = select(runs).where(_r.batch == bindparam("batch")).order_by(_r.id)
 _LIVE_IN_BATCH = select(_r.id).where(_r.batch == bindparam("batch"), is_live).limit(literal_column("1"))
 is_whole_success = and_(_r.status == Status.SUCCESS.value, _r.options.not_like('%"tasks":[%'), is_of_tasks)
@@ -47,7 +47,19 @@ _LAST_SUCCESS = (
     .order_by(_r.id.desc())
     .limit(bindparam("count"))
 )
-_FAILS, _RECOVERS = Upsert(failing), delete(failing).where(failing.c.job_id == bindparam("job"))
+_LATER_SUCCESS_BY_HAND = (
+    select(_r.id)
+    .where(_r.job_id == bindparam("job"), _r.id > bindparam("run"), _r.due_at > bindparam("due"))
+    .where(_r.schedule_id.is_(None), is_whole_success)
+    .limit(literal_column("1"))
+)
+_CALLED_BY = (
+    select(runs)
+    .where(_r.job_id == bindparam("job"), _r.id > bindparam("parent"))
+    .where(_r.parent_id == bindparam("parent"), _r.parent_task == bindparam("task"))
+    .order_by(_r.id.desc())
+    .limit(literal_column("1"))
+)
 _ARCHIVE = Upsert(attempts)
 _SAVE_TASK, _ADD_LOG = Upsert(task_results), insert(logs).inline()
 _TASKS = (
@@ -73,10 +85,6 @@ def change(tx: Transaction, run_id: int, **values: Any) -> None:
 
 def get(tx: Transaction, run_id: int) -> Row:
     return tx.row(_ONE, run=run_id)
-
-
-def at_slot(tx: Transaction, schedule_id: int, slot: Instant) -> Row | None:
-    return tx.row(_AT_SLOT, schedule=schedule_id, slot=slot)
 
 
 def running(tx: Transaction) -> list[Row]:
@@ -106,6 +114,20 @@ def next_ready_at(tx: Transaction, now: Instant) -> Instant | None:
 
 def live_of_job(tx: Transaction, job_id: int) -> list[Row]:
     return tx.rows(_LIVE_OF_JOB, job=job_id)
+
+
+def live_of_schedule(tx: Transaction, job_id: int, schedule_id: int) -> list[Row]:
+    return tx.rows(_LIVE_OF_SCHEDULE, job=job_id, schedule=schedule_id)
+
+
+def called_by(tx: Transaction, parent_id: int, task: str, job_id: int) -> Row | None:
+    """The run that this task of the parent called last."""
+    return tx.row(_CALLED_BY, job=job_id, parent=parent_id, task=task)
+
+
+def has_later_success(tx: Transaction, run: Row) -> bool:
+    """Whether its job has succeeded, by hand or when called, for a later time."""
+    return tx.row(_LATER_SUCCESS_BY_HAND, job=run.job_id, run=run.id, due=run.due_at) is not None
 
 
 def in_batch(tx: Transaction, batch: str) -> list[Row]:
@@ -148,13 +170,6 @@ def latest_tasks(tx: Transaction, run_id: int) -> list[tuple[int, TaskResult]]:
     """Each task's latest result, with the attempt that gave it."""
     latest = {row.name: (row.attempt, TaskResult._make(row[1:])) for row in tx.rows(_TASKS, run=run_id)}
     return sorted(latest.values(), key=lambda pair: pair[1].position)
-
-
-def set_failing(tx: Transaction, job_id: int, run_id: int | None) -> None:
-    if run_id:
-        tx.run(_FAILS, job_id=job_id, run_id=run_id)
-    else:
-        tx.run(_RECOVERS, job=job_id)
 
 
 def add_log(tx: Transaction, run_id: int, lines: Sequence[LogLine]) -> None:

@@ -16,7 +16,7 @@ from sqlalchemy import (
     literal_column,
 )
 
-FORMAT_VERSION = "0001"
+FORMAT_VERSION = "0002"
 
 metadata = MetaData()
 # Only INTEGER makes a SQLite key count up by itself, and it has 64 bits there.
@@ -142,6 +142,7 @@ positions = Table(
     Column("fire_at", BigInteger, comment="The slot plus its jitter."),
     Column("memory", Text, comment="What it has counted or seen so far."),
     Column("note", Text, comment="Why it has stopped."),
+    Column("window_end", BigInteger),  # The last slot that got a run, where the next run's window starts.
     Index("positions_by_time", "fire_at"),
     Index("positions_by_job", "job_project", "job_name"),
     comment="Where each schedule in force stands.",
@@ -188,6 +189,8 @@ runs = Table(
     _required("retried", Integer),
     Column("locks", Text),
     Column("cancel", Text, comment="Set, to the reason, once it should stop."),
+    Column("replaced_id", BigInteger),  # For a rerun: the run that stood for its slot before.
+    Column("parent_task", Text),  # The task that called it.
     Index("runs_by_slot", "schedule_id", "slot", unique=True),
     Index("runs_by_job", "job_id", "id"),
 )
@@ -266,20 +269,23 @@ notices = Table(
     comment="Notifications that have yet to be sent.",
 )
 
+# What has been told about each job and schedule since it last succeeded.
 outages = Table(
     "outages",
     metadata,
     Column("job_id", Integer, primary_key=True),
+    Column("schedule_id", Integer, primary_key=True),
     Column("kind", Text, primary_key=True),
-    comment="What has been told about each job since it last succeeded.",
 )
 
+# The jobs and schedules whose latest slot failed.
 failing = Table(
     "failing",
     metadata,
-    Column("job_id", Integer, primary_key=True, autoincrement=False),
+    Column("job_id", Integer, primary_key=True),
+    Column("schedule_id", Integer, primary_key=True),
     _required("run_id", BigInteger),
-    comment="The jobs whose last run failed.",
+    _required("due_at", BigInteger),
 )
 
 tokens = Table(

@@ -10,11 +10,15 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import MetaData, create_engine, inspect
 
-from reconciler.store import database, migrations
+from reconciler.scheduling.virtual import job_of
+from reconciler.store import database, health, migrations
 from reconciler.store.database import Store, StoreError
 from reconciler.store.tables import FORMAT_VERSION, metadata
+from reconciler.timing.instants import DAY, parse_instant
 from tests.store.make_fixture import DATABASES, FILES, TOKEN
+from tests.support.virtual import World
 
 NEXT_FORMAT = f"""
 from alembic import op
@@ -22,6 +26,22 @@ revision, down_revision = "9999", "{FORMAT_VERSION}"
 def upgrade():
     op.execute("ALTER TABLE audit ADD COLUMN origin text")
     op.execute("SELECT {{column}} FROM audit")
+"""
+NIGHT = parse_instant("2027-01-02T01:30Z")
+TWO_NIGHTS = f"""
+DELETE FROM pauses;
+UPDATE positions SET anchor = {NIGHT - 9 * DAY};
+UPDATE resources SET spec = replace(spec, '30 2 * * *', '0 30 2 * * 1-5');
+INSERT INTO runs (
+    id, job_id, schedule_id, slot, "trigger", status, due_at, previous_due_at, ended_at,
+    attempt, options, queue, queued_at, retried
+) SELECT *, 1, '{{}}', 'default', 0, 0 FROM (VALUES
+    (4, 3, 6, {NIGHT - 2 * DAY}, 'schedule', 'SUCCESS', {NIGHT - 2 * DAY}, {NIGHT - 3 * DAY}, {NIGHT}),
+    (5, 4, 7, NULL, 'chain', 'SUCCESS', {NIGHT - 2 * DAY}, {NIGHT - 3 * DAY}, {NIGHT}),
+    (6, 3, 6, {NIGHT - DAY}, 'schedule', 'FAILED', {NIGHT - DAY}, {NIGHT - 2 * DAY}, {NIGHT})
+);
+INSERT INTO failing VALUES (3, 6);
+INSERT INTO outages VALUES (3, 'failing');
 """
 
 
@@ -56,6 +76,54 @@ def test_a_saved_state_opens_whole_and_goes_on(project, saved):
     assert service.authenticate(TOKEN)
     again = project.run("load")
     assert (again.id, again.status, again.tasks[0].rows) == (4, "SUCCESS", 0)
+
+
+def as_released(location):
+    """Writes the state of release 0.1.0, with two nights of history, to either kind of database."""
+    saved = create_engine("sqlite://")
+    with saved.begin() as source:
+        source.connection.executescript((Path(__file__).with_name("format-0001") / "state.sql").read_text())
+        source.connection.executescript(TWO_NIGHTS)
+        released = MetaData()
+        released.reflect(source)
+        engine = create_engine(location.replace("postgresql:", "postgresql+psycopg:"))
+        for table in released.tables.values():
+            for column in table.columns:
+                column.type = column.type.as_generic()
+            table.indexes = {index for index in table.indexes if index.unique}
+        with engine.begin() as destination:
+            released.create_all(destination)
+            for table in released.tables.values():
+                if rows := source.execute(table.select()).mappings().all():
+                    destination.execute(table.insert(), rows)
+            if engine.name == "postgresql":
+                destination.exec_driver_sql("SELECT setval('runs_id_seq', 10), setval('audit_id_seq', 100)")
+    engine.dispose()
+    saved.dispose()
+
+
+@pytest.mark.parametrize("is_shared", [False, True], ids=["sqlite", "postgresql"])
+def test_a_released_state_keeps_its_times_windows_and_outages(is_shared, request, project):
+    project.state = (
+        request.getfixturevalue("postgres_url") if is_shared else f"sqlite:///{project.root}/old.db"
+    )
+    as_released(project.state)
+    world = World(project, start="2027-01-02T01:00Z")
+    with world.service.store.read() as tx:
+        stored = inspect(tx.connection)
+        for name, table in metadata.tables.items():
+            assert {column["name"] for column in stored.get_columns(name)} == set(table.columns.keys())
+        assert [tuple(outage) for outage in health.outages_of(tx, 3)] == [(3, 6, "failing")]
+    assert [run.id for run in world.service.overview().failing] == [6, 3]
+    world.until("2027-01-04T12:00Z")
+    # Quartz's 1-5 is Sunday to Thursday, and the position that was stored for Saturday stands.
+    for job in ("load", "total"):
+        windows = [
+            (order.previous_due_at, order.due_at) for order in world.orders if job_of(order).name == job
+        ]
+        assert windows == [(NIGHT + days * DAY, NIGHT + (days + 1) * DAY) for days in (-1, 0, 1)]
+    assert [run.id for run in world.service.overview().failing] == [3]
+    assert not world.service.backfill("total", "2026-12-31", "2026-12-31", dry_run=True).slots[0].queued
 
 
 def test_this_format_is_the_last_revision_and_has_a_fixture():

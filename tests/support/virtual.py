@@ -13,6 +13,8 @@ class World:
         self.project = project
         self.service = project.service
         self.takes, self.fails, self.rows, self.orders = {}, {}, {}, []
+        self.decide = None
+        """If set, it is given each order, and says whether the attempt succeeds."""
         self.restart(start)
         self.service.clock = lambda: self.executor.now
 
@@ -50,6 +52,14 @@ class World:
             if run.started_at
         ]
 
+    def windows(self, job):
+        """The hours that each attempt was given, like `01-03`."""
+        return [
+            "-".join(format_instant(instant)[11:13] for instant in (order.previous_due_at, order.due_at))
+            for order in self.orders
+            if job_of(order).name == job
+        ]
+
     def reasons(self, job=None):
         return [run.reason for run in self.runs(job) if run.status == Status.NOT_STARTED]
 
@@ -60,8 +70,11 @@ class World:
     def _behave(self, order):
         self.orders.append(order)
         name = job_of(order).name
-        duration = parse_duration(self.takes.get(name, "1s"))
+        succeeds = self.decide(order) if self.decide else True
         if self.fails.get(name):
             self.fails[name] -= 1
+            succeeds = False
+        duration = parse_duration(self.takes.get(name, "1s"))
+        if not succeeds:
             return duration, Report(order.run_id, order.attempt, Status.FAILED, "load: no route")
         return duration, success(order, self.rows.get(name))

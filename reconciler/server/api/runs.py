@@ -13,7 +13,8 @@ from reconciler.model.verification import VerifyReport
 from reconciler.server.access import Caller
 from reconciler.server.api.routing import Limit, Number, Position, api_router, link_next
 from reconciler.service import requests
-from reconciler.service.controlling import Backfill, Started
+from reconciler.service.backfilling import Backfill
+from reconciler.service.controlling import Started
 from reconciler.service.explaining import Explanation
 from reconciler.service.status import StatusView
 from reconciler.service.views import LogView, RunDetail, RunView
@@ -109,7 +110,7 @@ def cancel_batch(service: Caller, batch: str) -> None:
 
 @router.post("/schedules/{name:path}/backfill")
 def backfill(service: Caller, name: str, body: requests.BackfillRequest) -> Backfill:
-    return service.backfill(name, body.start, body.end, body.downstream, body.dry_run)
+    return service.backfill(name, body.start, body.end, body.downstream, body.dry_run, body.rerun)
 
 
 @router.post("/jobs/{name:path}/pause")

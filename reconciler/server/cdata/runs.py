@@ -110,7 +110,7 @@ async def _execute(call: Call, job: Item[Runnable], tasks: tuple[str, ...]) -> E
     """`Timeout` bounds the wait, for an earlier run too. It never cancels."""
     waits = call.flag("WaitForResults", True) and not call.flag("Async", False)
     seconds = (call.number("Timeout") or None) if waits else 0
-    name, options = job.key.full_name, RunOptions(tasks=tasks)
+    name, options = job.key.full_name, RunOptions(tasks=tasks, downstream=not tasks)
     started = await run_in_threadpool(call.service.start, name, options)
     record = await poll(partial(call.service.record, started.id), lambda seen: seen.run.ended_at, seconds)
     return call.result(_rows(job, record, with_queries=True))

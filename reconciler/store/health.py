@@ -1,0 +1,68 @@
+"""Which jobs are failing, and which outages have been told of. Both are kept for each schedule."""
+
+from sqlalchemy import Table, bindparam, delete, literal_column, select
+from sqlalchemy.sql.elements import ColumnElement
+
+from reconciler.store.database import InsertIfNew, Row, Transaction, Upsert
+from reconciler.store.tables import failing, outages
+from reconciler.timing.instants import Instant
+
+WHOLE_JOB = 0
+"""In place of a schedule's id, for what concerns no single schedule. Any success of the job ends it."""
+
+
+def _of_schedule_or_whole_job(table: Table) -> ColumnElement[bool]:
+    whose = table.c.schedule_id.in_([bindparam("schedule"), literal_column(str(WHOLE_JOB))])
+    return (table.c.job_id == bindparam("job")) & whose
+
+
+_FAILS = Upsert(failing)
+_RECOVERS = delete(failing).where(_of_schedule_or_whole_job(failing), failing.c.due_at <= bindparam("due"))
+_FAILURE = select(failing).where(
+    failing.c.job_id == bindparam("job"), failing.c.schedule_id == bindparam("schedule")
+)
+_ALL_FAILURES = select(failing).order_by(failing.c.due_at, failing.c.run_id)
+_OUTAGES_OF_JOB = select(outages).where(outages.c.job_id == bindparam("job"))
+_END_OUTAGES = delete(outages).where(_of_schedule_or_whole_job(outages))
+_FORGET = [
+    delete(table).where(column == bindparam("resource"))
+    for table in (failing, outages)
+    for column in (table.c.job_id, table.c.schedule_id)
+]
+
+
+def set_failing(tx: Transaction, schedule_id: int, run: Row) -> None:
+    tx.run(_FAILS, job_id=run.job_id, schedule_id=schedule_id, run_id=run.id, due_at=run.due_at)
+
+
+def clear_failures(tx: Transaction, job_id: int, schedule_id: int, until: Instant) -> None:
+    tx.run(_RECOVERS, job=job_id, schedule=schedule_id, due=until)
+
+
+def failure(tx: Transaction, job_id: int, schedule_id: int) -> Row | None:
+    return tx.row(_FAILURE, job=job_id, schedule=schedule_id)
+
+
+def all_failures(tx: Transaction) -> list[Row]:
+    """The latest comes last."""
+    return tx.rows(_ALL_FAILURES)
+
+
+def begin_outage(tx: Transaction, job_id: int, schedule_id: int, kind: str) -> bool:
+    """False where it had begun already."""
+    tx.run(InsertIfNew(outages), job_id=job_id, schedule_id=schedule_id, kind=kind)
+    return bool(tx.cursor.rowcount)
+
+
+def outages_of(tx: Transaction, job_id: int) -> list[Row]:
+    return tx.rows(_OUTAGES_OF_JOB, job=job_id)
+
+
+def end_outages(tx: Transaction, job_id: int, schedule_id: int) -> None:
+    tx.run(_END_OUTAGES, job=job_id, schedule=schedule_id)
+
+
+def forget(tx: Transaction, resource_id: int) -> None:
+    """Drops all that is kept about a job or a schedule."""
+    for statement in _FORGET:
+        tx.run(statement, resource=resource_id)

@@ -1,0 +1,72 @@
+"""Ties runs to their slots and windows, and tracks failures for each schedule."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, Integer, Text
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_windows()
+    _track_failures_by_schedule()
+
+
+def _add_windows() -> None:
+    op.add_column("runs", Column("replaced_id", BigInteger))
+    op.add_column("runs", Column("parent_task", Text))
+    op.add_column("positions", Column("window_end", BigInteger))
+    op.execute("""
+        UPDATE runs SET slot = due_at WHERE id IN (
+            SELECT max(id) FROM runs
+            WHERE "trigger" = 'chain' AND status != 'NOT_STARTED'
+                AND (batch IS NULL OR options LIKE '%"eachSlot"_true%')
+            GROUP BY schedule_id, due_at
+        ) AND NOT EXISTS (
+            SELECT 1 FROM runs AS other
+            WHERE other.schedule_id = runs.schedule_id AND other.slot = runs.due_at
+        )
+    """)
+    # A backfill of old slots says nothing of where the schedule's own next window starts.
+    op.execute("""
+        UPDATE positions SET window_end = (
+            SELECT max(slot) FROM runs
+            WHERE schedule_id = positions.schedule_id AND slot >= positions.anchor
+                AND (ended_at IS NULL OR (attempt > 0 AND status != 'NOT_STARTED'))
+        )
+    """)
+
+
+def _track_failures_by_schedule() -> None:
+    """The tables are made anew, since SQLite cannot change a primary key."""
+    for table in ("failing", "outages"):
+        op.execute(f"CREATE TEMPORARY TABLE former_{table} AS SELECT * FROM {table}")
+        op.drop_table(table)
+    op.create_table(
+        "failing",
+        Column("job_id", Integer, primary_key=True),
+        Column("schedule_id", Integer, primary_key=True),
+        Column("run_id", BigInteger, nullable=False),
+        Column("due_at", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "outages",
+        Column("job_id", Integer, primary_key=True),
+        Column("schedule_id", Integer, primary_key=True),
+        Column("kind", Text, primary_key=True),
+    )
+    op.execute("""
+        INSERT INTO failing (job_id, schedule_id, run_id, due_at)
+        SELECT former.job_id, coalesce(positions.schedule_id, 0), former.run_id, coalesce(runs.due_at, 0)
+        FROM former_failing AS former
+        LEFT JOIN runs ON runs.id = former.run_id
+        LEFT JOIN positions ON positions.schedule_id = runs.schedule_id
+    """)
+    op.execute("""
+        INSERT INTO outages (job_id, schedule_id, kind)
+        SELECT former.job_id, coalesce(failing.schedule_id, 0), former.kind
+        FROM former_outages AS former
+        LEFT JOIN failing ON failing.job_id = former.job_id AND former.kind = 'failing'
+    """)
+    for table in ("failing", "outages"):
+        op.execute(f"DROP TABLE former_{table}")

@@ -1,0 +1,67 @@
+"""The runs that stand for a schedule's slots. Each holds the window from `previous_due_at` to its slot."""
+
+from sqlalchemy import Integer, bindparam, func, literal_column, select
+
+from reconciler.model.runs import Status
+from reconciler.store.database import Row, Transaction
+from reconciler.store.tables import ended_badly, is_live, runs
+from reconciler.timing.instants import Instant
+
+_r = runs.c
+_ONLY_ONE = literal_column("1", Integer)
+_OF_SCHEDULE = select(runs).where(_r.schedule_id == bindparam("schedule"))
+_AT = _OF_SCHEDULE.where(_r.slot == bindparam("slot"))
+_WINDOWS = _OF_SCHEDULE.where(is_live | ((_r.attempt > 0) & (_r.status != Status.NOT_STARTED.value)))
+_BETWEEN = _WINDOWS.where(_r.slot >= bindparam("first"), _r.slot <= bindparam("last")).order_by(_r.slot)
+_FIRST_BETWEEN, _SOME_BETWEEN = _BETWEEN.limit(_ONLY_ONE), _BETWEEN.limit(bindparam("count"))
+_LAST_BEFORE = _WINDOWS.where(_r.slot < bindparam("slot")).order_by(_r.slot.desc()).limit(_ONLY_ONE)
+_LAST_SUCCESS = (
+    _OF_SCHEDULE.where(_r.slot > bindparam("after"), _r.slot <= bindparam("until"))
+    .where(_r.status == Status.SUCCESS.value)
+    .order_by(_r.slot.desc())
+    .limit(_ONLY_ONE)
+)
+_GAPS = (
+    select(
+        _r.job_id,
+        _r.schedule_id,
+        func.count().label("windows"),
+        func.min(_r.previous_due_at).label("start"),
+        func.min(_r.slot).label("first_slot"),
+        func.max(_r.slot).label("end"),
+    )
+    .where(ended_badly, _r.status.in_([literal_column("'FAILED'"), literal_column("'INTERRUPTED'")]))
+    .where(_r.slot.is_not(None), _r.attempt > 0)
+    .group_by(_r.job_id, _r.schedule_id)
+)
+
+
+def has_window(run: Row) -> bool:
+    """Whether the run has started, or still may. One that never did covers nothing."""
+    return run.ended_at is None or (run.attempt > 0 and run.status != Status.NOT_STARTED)
+
+
+def holder(tx: Transaction, schedule_id: int, slot: Instant) -> Row | None:
+    """The slot's latest run, or the record that it was skipped."""
+    return tx.row(_AT, schedule=schedule_id, slot=slot)
+
+
+def first_window(tx: Transaction, schedule_id: int, first: Instant, last: Instant) -> Row | None:
+    return tx.row(_FIRST_BETWEEN, schedule=schedule_id, first=first, last=last)
+
+
+def windows(tx: Transaction, schedule_id: int, first: Instant, last: Instant, count: int) -> list[Row]:
+    return tx.rows(_SOME_BETWEEN, schedule=schedule_id, first=first, last=last, count=count)
+
+
+def window_before(tx: Transaction, schedule_id: int, slot: Instant) -> Row | None:
+    return tx.row(_LAST_BEFORE, schedule=schedule_id, slot=slot)
+
+
+def last_success(tx: Transaction, schedule_id: int, after: Instant, until: Instant) -> Row | None:
+    return tx.row(_LAST_SUCCESS, schedule=schedule_id, after=after, until=until)
+
+
+def gaps(tx: Transaction) -> list[Row]:
+    """For each schedule with failed windows: how many, where the first starts, and where the last ends."""
+    return tx.rows(_GAPS)

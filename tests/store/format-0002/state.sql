@@ -1,0 +1,300 @@
+BEGIN TRANSACTION;
+CREATE TABLE alembic_version (
+	version_num TEXT NOT NULL, 
+	PRIMARY KEY (version_num)
+);
+INSERT INTO "alembic_version" VALUES('0002');
+CREATE TABLE attempts (
+	run_id BIGINT NOT NULL, 
+	number INTEGER NOT NULL, 
+	status TEXT NOT NULL, 
+	reason TEXT, 
+	revision INTEGER, 
+	started_at BIGINT, 
+	ended_at BIGINT, 
+	PRIMARY KEY (run_id, number)
+);
+CREATE TABLE audit (
+	id INTEGER NOT NULL, 
+	at BIGINT NOT NULL, 
+	user TEXT NOT NULL, 
+	action TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "audit" VALUES(1,1798894510280,'root','apply','revision 1: 7 create');
+INSERT INTO "audit" VALUES(2,1798894510296,'root','run','job ''load'': run 1');
+INSERT INTO "audit" VALUES(3,1798894510832,'root','run','job ''broken'': run 3');
+INSERT INTO "audit" VALUES(4,1798894511110,'root','apply','revision 2: 1 update');
+INSERT INTO "audit" VALUES(5,1798894511115,'root','apply','revision 3: 1 update');
+INSERT INTO "audit" VALUES(6,1798894511117,'root','pause','schedule ''nightly''');
+CREATE TABLE blobs (
+	digest TEXT NOT NULL, 
+	content BLOB NOT NULL, 
+	PRIMARY KEY (digest)
+);
+INSERT INTO "blobs" VALUES('7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19',X'53454C4543542073756D28746F74616C292046524F4D206F72646572730A');
+CREATE TABLE chains (
+	namespace TEXT NOT NULL, 
+	project TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	schedule_id INTEGER NOT NULL, 
+	PRIMARY KEY (namespace, project, name, schedule_id)
+);
+INSERT INTO "chains" VALUES('Job','default/default','load',7);
+CREATE TABLE definitions (
+	namespace TEXT NOT NULL, 
+	project TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	revision INTEGER NOT NULL, 
+	resource_id INTEGER NOT NULL, 
+	spec TEXT, 
+	PRIMARY KEY (namespace, project, name, revision)
+);
+INSERT INTO "definitions" VALUES('Connection','default/default','shop',1,1,'{"kind":"Connection","name":"shop","url":"file://data"}');
+INSERT INTO "definitions" VALUES('Connection','default/default','warehouse',1,2,'{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}');
+INSERT INTO "definitions" VALUES('Job','default/default','load',1,3,'{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}');
+INSERT INTO "definitions" VALUES('Job','default/default','total',1,4,'{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}');
+INSERT INTO "definitions" VALUES('Job','default/default','broken',1,5,'{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}');
+INSERT INTO "definitions" VALUES('Schedule','default/default','nightly',1,6,'{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}');
+INSERT INTO "definitions" VALUES('Schedule','default/default','total',1,7,'{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}');
+INSERT INTO "definitions" VALUES('Schedule','default/default','nightly',2,6,'{"kind":"Schedule","name":"nightly","cron":"45 2 * * *","timezone":"Europe/Berlin","job":"load"}');
+INSERT INTO "definitions" VALUES('Schedule','default/default','nightly',3,6,'{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}');
+CREATE TABLE deployments (
+	target TEXT NOT NULL, 
+	project TEXT NOT NULL, 
+	namespace TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	applied TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	file TEXT NOT NULL, 
+	protect BOOLEAN NOT NULL, 
+	PRIMARY KEY (target, project, namespace, name)
+);
+CREATE TABLE failing (
+	job_id INTEGER NOT NULL, 
+	schedule_id INTEGER NOT NULL, 
+	run_id BIGINT NOT NULL, 
+	due_at BIGINT NOT NULL, 
+	PRIMARY KEY (job_id, schedule_id)
+);
+INSERT INTO "failing" VALUES(5,0,3,1798894510832);
+CREATE TABLE homes (
+	connection_id INTEGER NOT NULL, 
+	host TEXT NOT NULL, 
+	PRIMARY KEY (connection_id)
+);
+CREATE TABLE logs (
+	id INTEGER NOT NULL, 
+	run_id BIGINT NOT NULL, 
+	lines TEXT NOT NULL, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "logs" VALUES(1,1,'[[1798894510810,"info","orders: done; rows changed: 2"]]');
+INSERT INTO "logs" VALUES(2,2,'[[1798894510820,"info","sum(total)\n29.75"],[1798894510820,"info","total.sql: done"]]');
+INSERT INTO "logs" VALUES(3,3,'[[1798894511099,"error","SELECT nothing: near \"nothing\": syntax error"]]');
+CREATE TABLE notices (
+	id INTEGER NOT NULL, 
+	due_at BIGINT NOT NULL, 
+	tries INTEGER NOT NULL, 
+	destination TEXT NOT NULL, 
+	source TEXT, 
+	title TEXT NOT NULL, 
+	body TEXT NOT NULL, 
+	PRIMARY KEY (id)
+);
+CREATE TABLE outages (
+	job_id INTEGER NOT NULL, 
+	schedule_id INTEGER NOT NULL, 
+	kind TEXT NOT NULL, 
+	PRIMARY KEY (job_id, schedule_id, kind)
+);
+CREATE TABLE pauses (
+	resource_id INTEGER NOT NULL, 
+	since BIGINT NOT NULL, 
+	until BIGINT, 
+	note TEXT, 
+	author TEXT NOT NULL, 
+	PRIMARY KEY (resource_id)
+);
+INSERT INTO "pauses" VALUES(6,1798894511000,NULL,'während der Inventur','root');
+CREATE TABLE positions (
+	schedule_id INTEGER NOT NULL, 
+	job_project TEXT NOT NULL, 
+	job_name TEXT NOT NULL, 
+	anchor BIGINT NOT NULL, 
+	checked_at BIGINT NOT NULL, 
+	slot BIGINT, 
+	fire_at BIGINT, 
+	memory TEXT, 
+	note TEXT, 
+	window_end BIGINT, 
+	PRIMARY KEY (schedule_id)
+);
+INSERT INTO "positions" VALUES(6,'default/default','load',1798894510000,1798894511115,1798939800000,1798939800000,NULL,NULL,NULL);
+INSERT INTO "positions" VALUES(7,'default/default','total',1798894510000,1798894510280,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE properties (
+	name TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	PRIMARY KEY (name)
+);
+CREATE TABLE resources (
+	id INTEGER NOT NULL, 
+	uuid TEXT NOT NULL, 
+	project TEXT NOT NULL, 
+	namespace TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	spec TEXT NOT NULL, 
+	revision INTEGER NOT NULL, 
+	deleted BOOLEAN NOT NULL, 
+	applied TEXT, 
+	source TEXT, 
+	file TEXT, 
+	vendor TEXT, 
+	task_ids TEXT, 
+	calls_jobs BOOLEAN, 
+	former_keys TEXT, 
+	creator TEXT, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "resources" VALUES(1,'60a7c43a-7ad4-4cb2-9c79-a0aad36e5574','default/default','Connection','shop','{"kind":"Connection","name":"shop","url":"file://data"}',1,0,'{"kind":"Connection","name":"shop","url":"file://data"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(2,'c4f4bba1-5b69-4528-a513-b93edbcf26df','default/default','Connection','warehouse','{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}',1,0,'{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(3,'3d89c290-89ce-4342-9d30-506bfafd0838','default/default','Job','load','{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}',1,0,'{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(4,'eeafaef9-bdea-462a-8e97-a6a184201c1a','default/default','Job','total','{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(5,'ba6cdfa0-d083-4819-9eb7-675c81ad7d82','default/default','Job','broken','{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(6,'ea89c9c2-6e38-4ced-93a2-7322113d4e48','default/default','Schedule','nightly','{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}',3,0,'{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(7,'dabdc2bf-9748-4444-8952-7085e7e79bd0','default/default','Schedule','total','{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}',1,0,'{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE revisions (
+	id INTEGER NOT NULL, 
+	applied_at BIGINT NOT NULL, 
+	author TEXT NOT NULL, 
+	summary TEXT NOT NULL, 
+	source TEXT, 
+	"commit" TEXT, 
+	commit_author TEXT, 
+	subject TEXT, 
+	dirty BOOLEAN NOT NULL, 
+	restores INTEGER, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "revisions" VALUES(1,1798894510280,'root','7 create','tests',NULL,NULL,NULL,0,NULL);
+INSERT INTO "revisions" VALUES(2,1798894511110,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
+INSERT INTO "revisions" VALUES(3,1798894511115,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
+CREATE TABLE runners (
+	name TEXT NOT NULL, 
+	heart BIGINT NOT NULL, 
+	host TEXT NOT NULL, 
+	role TEXT NOT NULL, 
+	queues TEXT NOT NULL, 
+	concurrency INTEGER NOT NULL, 
+	PRIMARY KEY (name)
+);
+CREATE TABLE runs (
+	id INTEGER NOT NULL, 
+	job_id INTEGER, 
+	schedule_id INTEGER, 
+	slot BIGINT, 
+	last_slot BIGINT, 
+	slots INTEGER, 
+	"trigger" TEXT NOT NULL, 
+	status TEXT NOT NULL, 
+	reason TEXT, 
+	attempt INTEGER NOT NULL, 
+	options TEXT NOT NULL, 
+	queue TEXT NOT NULL, 
+	due_at BIGINT NOT NULL, 
+	previous_due_at BIGINT NOT NULL, 
+	queued_at BIGINT NOT NULL, 
+	ready_at BIGINT, 
+	started_at BIGINT, 
+	ended_at BIGINT, 
+	revision INTEGER, 
+	batch TEXT, 
+	runner TEXT, 
+	caller TEXT, 
+	parent_id BIGINT, 
+	child_id BIGINT, 
+	retried INTEGER NOT NULL, 
+	locks TEXT, 
+	cancel TEXT, 
+	replaced_id BIGINT, 
+	parent_task TEXT, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "runs" VALUES(1,3,NULL,NULL,NULL,NULL,'manual','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798894510292,1798894510292,1798894510292,NULL,1798894510304,1798894510813,1,'7ddb7e0ee8f72364',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(2,4,7,NULL,NULL,NULL,'chain','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798894510292,1798894510292,1798894510813,NULL,1798894510813,1798894510821,1,'7ddb7e0ee8f72364',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(3,5,NULL,NULL,NULL,NULL,'manual','FAILED','SELECT nothing: near "nothing": syntax error',1,'{"once":true}','default',1798894510832,1798894510832,1798894510832,NULL,1798894510833,1798894511099,1,'ff1ecb9c3ccaa55b',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+CREATE TABLE sessions (
+	digest TEXT NOT NULL, 
+	token_id INTEGER NOT NULL, 
+	expires_at BIGINT NOT NULL, 
+	PRIMARY KEY (digest)
+);
+CREATE TABLE sources (
+	name TEXT NOT NULL, 
+	root TEXT, 
+	host TEXT, 
+	place TEXT, 
+	"commit" TEXT, 
+	head TEXT, 
+	fingerprint TEXT, 
+	applied_at BIGINT, 
+	settings TEXT, 
+	held_at INTEGER, 
+	refused_commit TEXT, 
+	error TEXT, 
+	PRIMARY KEY (name)
+);
+INSERT INTO "sources" VALUES('tests','..','fixture','/srv/shop',NULL,NULL,'d9fc2f7ae92c2fb6d0589337df6e7eb89e600917d8fafe4fbf279702f7cd304e',1798894511115,'{"name":"tests"}',NULL,NULL,NULL);
+CREATE TABLE task_results (
+	run_id BIGINT NOT NULL, 
+	attempt INTEGER NOT NULL, 
+	name TEXT NOT NULL, 
+	position INTEGER NOT NULL, 
+	status TEXT NOT NULL, 
+	rows BIGINT, 
+	total BIGINT, 
+	started_at BIGINT, 
+	ended_at BIGINT, 
+	error TEXT, 
+	variables TEXT, 
+	report TEXT, 
+	PRIMARY KEY (run_id, attempt, name)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "task_results" VALUES(1,1,'orders',0,'SUCCESS',2,NULL,1798894510576,1798894510810,NULL,NULL,NULL);
+INSERT INTO "task_results" VALUES(2,1,'total.sql',0,'SUCCESS',0,NULL,1798894510820,1798894510820,NULL,NULL,NULL);
+INSERT INTO "task_results" VALUES(3,1,'SELECT nothing',0,'FAILED',NULL,NULL,1798894511097,1798894511099,'near "nothing": syntax error',NULL,NULL);
+CREATE TABLE tokens (
+	id INTEGER NOT NULL, 
+	digest TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	roles TEXT NOT NULL, 
+	note TEXT, 
+	created_at BIGINT NOT NULL, 
+	expires_at BIGINT, 
+	revoked_at BIGINT, 
+	PRIMARY KEY (id), 
+	UNIQUE (digest)
+);
+INSERT INTO "tokens" VALUES(1,'45b0bba483123172f6b96a49517db12e021f266dadb3f4a99334d3696be10f22','admin','["admin"]','RECONCILE_ADMIN_TOKEN',1798894511118,NULL,NULL);
+CREATE INDEX resources_by_key ON resources (namespace, project, name);
+CREATE INDEX resources_calling ON resources (id) WHERE calls_jobs IS NOT NULL;
+CREATE INDEX resources_drifted ON resources (id) WHERE spec != applied;
+CREATE INDEX definitions_by_resource ON definitions (resource_id, revision);
+CREATE INDEX definitions_by_revision ON definitions (revision);
+CREATE INDEX positions_by_job ON positions (job_project, job_name);
+CREATE INDEX positions_by_time ON positions (fire_at);
+CREATE INDEX chains_by_schedule ON chains (schedule_id);
+CREATE UNIQUE INDEX runs_by_slot ON runs (schedule_id, slot);
+CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL;
+CREATE INDEX runs_waiting ON runs (queue, id) WHERE ready_at IS NOT NULL;
+CREATE INDEX runs_by_job ON runs (job_id, id);
+CREATE INDEX runs_running ON runs (id) WHERE status = 'RUNNING';
+CREATE INDEX runs_live ON runs (job_id) WHERE ended_at IS NULL;
+CREATE INDEX runs_ended_badly ON runs (status, id) WHERE ended_at IS NOT NULL AND status != 'SUCCESS';
+CREATE INDEX logs_by_run ON logs (run_id, id);
+CREATE INDEX ix_tokens_user ON tokens (user);
+COMMIT;
