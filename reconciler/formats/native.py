@@ -13,7 +13,7 @@ from reconciler.model.component_types import as_written
 from reconciler.model.jobs import Runnable
 from reconciler.model.kinds import KINDS
 from reconciler.model.resource import DEFAULT_PROJECT, FILLED_IN
-from reconciler.model.schedules import InlineSchedule
+from reconciler.model.schedules import InlineSchedule, has_zone_in_cron
 from reconciler.model.settings import Settings
 from reconciler.model.states import Stored
 
@@ -51,6 +51,8 @@ def _with_childrens_zone(data: dict[str, Any], reading: Reading) -> dict[str, An
 
     def zoned(task: Any) -> Any:
         if not (isinstance(task, dict) and "children" in task and isinstance(task.get("schedule"), dict)):
+            return task
+        if has_zone_in_cron(task["schedule"]):
             return task
         return task | {"schedule": {"timezone": reading.settings.timezone} | task["schedule"]}
 

@@ -14,6 +14,7 @@ from reconciler.formats.validation import validate
 from reconciler.model.jobs import Runnable
 from reconciler.model.kinds import KINDS
 from reconciler.model.resource import Key, Resource
+from reconciler.model.schedules import has_zone_in_cron
 from reconciler.model.settings import Settings
 from reconciler.model.sql import Sql
 from reconciler.model.states import Declared, Origin, digest_of
@@ -42,7 +43,10 @@ class Reading:
     ) -> Resource | None:
         """Takes a document in our format. `origin` places its fields in the file."""
         data = with_statements_read(data, origin, self.problems)
-        resource = self.validate(KINDS[data["kind"]], self.settings.defaults_for(data["kind"]) | data, origin)
+        defaults = self.settings.defaults_for(data["kind"])
+        if has_zone_in_cron(data):
+            defaults.pop("timezone", None)
+        resource = self.validate(KINDS[data["kind"]], defaults | data, origin)
         if resource is None:
             self.unreadable.add(str(data.get("name")))
             return None

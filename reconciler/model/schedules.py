@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from reconciler.model.base import Choice, Duration, FieldError, Many, Model, Name, Zone, text_means
 from reconciler.model.calendars import Calendar, Days, Window
@@ -14,6 +14,7 @@ from reconciler.model.task import On, WaitFor
 from reconciler.model.variables import Variables
 from reconciler.model.versions import PRESENT
 from reconciler.timing.cron import parse_cron
+from reconciler.timing.cron_dialects import as_quartz, check_has_one_reading, in_our_dialect, split_zone
 from reconciler.timing.instants import DAY, SECOND, Instant, format_instant, is_day, parse_end, parse_instant
 from reconciler.timing.limits import EVERY_WEEKDAY, NO_LIMITS, Limits
 from reconciler.timing.rules import Every, Once, Pause, Rule, jittered
@@ -34,7 +35,22 @@ def _normal_time(text: str) -> str:
     return normal if datetime.fromisoformat(as_iso(text)).tzinfo else normal.removesuffix("Z")
 
 
-CronText = Annotated[str, Field(max_length=1000), AfterValidator(lambda text: parse_cron(text).text)]
+def _normal_cron(text: str, info: ValidationInfo) -> str:
+    """Only stored specs are parsed as JSON. Where one has two readings, it keeps the one that it has had."""
+    text = in_our_dialect(text)
+    if info.mode == "json":
+        text = as_quartz(text)
+    else:
+        check_has_one_reading(text)
+    return parse_cron(text).text
+
+
+def has_zone_in_cron(data: dict[str, Any]) -> bool:
+    """Whether a schedule, as it was written, needs no default zone."""
+    return isinstance(cron := data.get("cron"), str) and split_zone(cron)[0] is not None
+
+
+CronText = Annotated[str, Field(max_length=1000), AfterValidator(_normal_cron)]
 LocalTime = Annotated[str, AfterValidator(_normal_time)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -115,6 +131,18 @@ class Timing(Model):
         None, description="The Version of the job to run. By default the present."
     )
     variables: Variables = Field(default_factory=dict, description="Values for ${name} in its runs.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_zone_from_cron(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and has_zone_in_cron(data)):
+            return data
+        timezone, cron = split_zone(data["cron"])
+        if data.get("timezone") not in (None, timezone):
+            raise FieldError(
+                f"`cron` names the zone {timezone}, and this is another; give only one", "timezone"
+            )
+        return data | {"cron": cron, "timezone": timezone}
 
     @model_validator(mode="after")
     def _can_fire(self) -> Self:

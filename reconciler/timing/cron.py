@@ -88,6 +88,8 @@ def parse_cron(text: str) -> Cron:
     """Five fields are Unix cron; six or seven are Quartz, with seconds first and 1 for Sunday."""
     normal = " ".join(text.upper().split())
     parts = _MACROS.get(normal, normal).split()
+    if normal.startswith("@") and normal not in _MACROS:
+        raise ValueError(f"'{text}' is not one of {', '.join(_MACROS).lower()}")
     if not 5 <= len(parts) <= 7:
         raise ValueError(
             f"'{text}' has {len(parts)} fields; write 5 (minute hour day month weekday), "
@@ -108,6 +110,20 @@ def parse_cron(text: str) -> Cron:
     if next(cron.wall_times(EPOCH), None) is None:
         raise ValueError(f"'{text}' can never fire: no such date exists")
     return cron
+
+
+@lru_cache(maxsize=4096)
+def overlong_step(text: str) -> str | None:
+    """A term such as `*/90` for minutes, which reads like an interval that cron cannot keep."""
+    parts = parse_cron(text).text.split()
+    seconds_to_month = (fields.SECOND, fields.MINUTE, fields.HOUR, fields.DAY_OF_MONTH, fields.MONTH)
+    for field, part in zip(
+        seconds_to_month[1:] if len(parts) == 5 else seconds_to_month, parts, strict=False
+    ):
+        for term in part.split(","):
+            if int(term.partition("/")[2] or 1) > field.highest - field.lowest + 1:
+                return f"{field.label} '{term}'"
+    return None
 
 
 def _from(values: tuple[int, ...], lowest: int) -> tuple[int, ...]:

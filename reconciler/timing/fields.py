@@ -29,13 +29,16 @@ class Field:
         return int(text)
 
     def term(self, text: str) -> list[int]:
-        """The values of `*`, `5`, `5-9` or `22-2`, each with an optional `/step`."""
+        """The values of `*`, `5`, `5-9` or `22-2`, each with an optional `/step`.
+
+        As in cron, a step that is longer than its range leaves the first value alone.
+        """
         match = _TERM.fullmatch(text)
         if not text or not match:
             raise ValueError(f"cannot read {self.label} '{text}'; write it like *, 5, 1-5, 1,3 or */2")
         step = int(match["step"] or 1)
-        if not 1 <= step <= self.highest:
-            raise ValueError(f"the step in {self.label} '{text}' is not between 1 and {self.highest}")
+        if not step:
+            raise ValueError(f"the step in {self.label} '{text}' must be 1 or more")
         first = self.value(match["first"]) if match["first"] else self.lowest
         if match["last"]:
             last = self.value(match["last"])
