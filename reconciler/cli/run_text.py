@@ -52,8 +52,18 @@ def details_text(runs: Sequence[RunDetail]) -> Iterator[str]:
         yield f"{run.job} (run {run.id}): {paint_status(run.status)}{duration}{reason}"
         width = max((len(task.name) for task in run.tasks), default=0)
         for task in run.tasks:
-            outcome = task.error or ("" if task.rows is None else f"{plural(task.rows, 'row')} changed")
-            yield f"  {task.name:{width}}  {paint_status(task.status)}  {outcome}".rstrip()
+            yield f"  {task.name:{width}}  {paint_status(task.status)}  {_outcome(task)}".rstrip()
+        yield from (f"  Warning: {warning}" for warning in run.warnings)
+
+
+def _outcome(task: TaskView) -> str:
+    if task.error or task.rows is None:
+        return task.error or ""
+    changed, report = f"{plural(task.rows, 'row')} changed", task.report or {}
+    if "read" not in report:
+        return changed
+    counts = ", ".join(f"{report[kind]:,} {kind}" for kind in ("added", "updated", "removed") if report[kind])
+    return f"{changed}{counts and f' ({counts})'}; read {report['read']}"
 
 
 def conclude(output: Format, runs: list[RunDetail]) -> None:

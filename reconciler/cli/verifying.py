@@ -123,6 +123,7 @@ def _report_text(report: VerifyReport) -> Iterator[str]:
                 rest = getattr(each, kind) - len(keys[:_ROWS_SHOWN])
                 named = [*keys[:_ROWS_SHOWN], *[f"{rest:,} more"] * bool(rest)]
                 yield f"{each.name}, {kind}: {'; '.join(named)}"
+    yield from (f"Warning: {warning}" for each in report.tables for warning in each.warnings)
     if any(each.extra and not each.change_tracking for each in report.tables):
         yield "Without a cursor, a row that was deleted at the source since the last load counts as extra."
     faulty = sum(bool(each.fault) for each in report.tables)
@@ -143,6 +144,5 @@ def _number(found: TableReport, field: str) -> str | None:
 def _verdict(found: TableReport) -> str:
     if found.repaired is not None:
         return f"repaired {plural(found.repaired, 'row')}"
-    return (
-        found.error or ("differs" if found.has_discrepancies else "ok")
-    ) + ", reseeding" * found.is_reseeding
+    verdict = found.error or ("differs" if found.has_discrepancies else "warning" if found.warnings else "ok")
+    return f"{verdict}, reseeding" if found.is_reseeding else verdict

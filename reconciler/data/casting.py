@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.data import uuids
-from reconciler.data.conforming import UNFIT, conform
+from reconciler.data.conforming import UNFIT, conform, rounded
 from reconciler.data.connector import ValueLimits
 from reconciler.data.drift import Pair
 from reconciler.data.tables import Table
@@ -44,6 +44,8 @@ class Caster:
             values = uuids.as_text(values)
         if self._task.truncate_text and pair.target.type.kind is Kind.TEXT and pair.target.type.size:
             values = self._truncated(values.cast(pa.string()), name, pair.target.type.size)
+        if self._task.unfit is Unfit.ROUND and name not in self._table.key:
+            values = self._rounded(values, pair)
         pieces = list(self._pieces(values, pair, batch, 0))
         return pa.concat_arrays(pieces) if len(pieces) > 1 else pieces[0]
 
@@ -52,6 +54,15 @@ class Caster:
         if too_long:
             self.notes[f"{name}: values cut to {size} characters"] += too_long
         return pc.utf8_slice_codeunits(values, 0, size) if too_long else values
+
+    def _rounded(self, values: pa.Array, pair: Pair) -> pa.Array:
+        try:
+            self._converted(values, pair)
+        except UNFIT:
+            values, count = rounded(values, pair.target, self._limits)
+            if count:
+                self.notes[f"{pair.target.name}: values that did not fit, rounded"] += count
+        return values
 
     def _pieces(self, values: pa.Array, pair: Pair, batch: pa.RecordBatch, row: int) -> Iterator[pa.Array]:
         """Halves the values until those that do not fit stand alone."""
@@ -76,7 +87,13 @@ class Caster:
         if self._zone and origin.kind is Kind.TIMESTAMPTZ:
             instants = conform(values, origin, ValueLimits(), origin)
             values = pc.local_timestamp(instants.cast(pa.timestamp("us", self._zone)))
-        return conform(values, pair.target.type, self._limits, origin)
+        values = conform(values, pair.target.type, self._limits, origin)
+        if (
+            pair.target.alters
+            and pc.any(pc.match_substring_regex(values.cast(pa.string()), pair.target.alters)).as_py()
+        ):
+            raise ValueError(f"a column of type {pair.target.declared} would change it")
+        return values
 
     def _refusal(self, pair: Pair, value: str, cause: str, batch: pa.RecordBatch, row: int) -> str:
         names = [each.target.name for each in self._pairs]
@@ -87,6 +104,8 @@ class Caster:
         place = ", ".join(key) or f"row {self._rows_before + row + 1}"
         remedy = f"`types: {{{pair.source.name}: text}}` or " * (pair.source.type.kind is not Kind.TEXT)
         remedy += "`truncateText: true` or " * (cause == "it is too long")
+        if pair.source.type.is_number and pair.target.type.is_number and self._task.unfit is not Unfit.ROUND:
+            remedy += "`unfit: round` or "
         return (
             f"{self._table.name}: column {pair.target.name} ({pair.target.type}) cannot hold {value} "
             f"at {place}{cause and f': {cause}'}; correct it, or say {remedy}`unfit: setNull`"
@@ -100,10 +119,19 @@ def _shown(value: pa.Array) -> str:
         text = value.cast(pa.string())[0].as_py()
     except UNFIT:
         return repr(value[0].as_py())[:_LONGEST_VALUE_SHOWN]
-    if pa.types.is_temporal(value.type) and "out of range" in text:
+    if pa.types.is_temporal(value.type) and _is_remote(value):
         return "an infinite or remote date"
     is_number = pa.types.is_integer(value.type) or pa.types.is_floating(value.type)
     return str(text) if is_number else repr(text and text[:_LONGEST_VALUE_SHOWN])
+
+
+def _is_remote(value: pa.Array) -> bool:
+    """Arrow would spell such a date with a year that has wrapped around."""
+    try:
+        value[0].as_py()
+    except (OverflowError, ValueError):
+        return not (pa.types.is_timestamp(value.type) and value.type.unit == "ns")
+    return False
 
 
 def _local_zone() -> str:

@@ -1,13 +1,16 @@
 """Tries a task against its databases, and changes nothing."""
 
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
+from functools import partial
 from pathlib import Path
 
-from reconciler.data.choosing import choose, tables_of
+from reconciler.data.choosing import choose
 from reconciler.data.connecting import Address, connect
 from reconciler.data.connector import Connector
 from reconciler.data.cursors import Cursor
 from reconciler.data.drift import fit
+from reconciler.data.job_loads import job_loads
+from reconciler.data.job_tables import loads_of
 from reconciler.data.replicate import aimed
 from reconciler.data.session import Session
 from reconciler.data.tables import until_guessed_right
@@ -30,27 +33,34 @@ def check_connection(address: Address) -> None:
             connector.schemas()
 
 
-def check_task(task: Replicate, session: Session) -> None:
+def check_task(task: Replicate, name: str, session: Session) -> None:
     """Raises for a missing table or column, a bad filter, or a table that cannot take the rows."""
-    task = task.over(session.job.defaults)
-    with session.connection("source") as source:
-        for each in tables_of(task, source, session):
-            source.read_files_as(each.csv)
-            until_guessed_right(lambda: _check_table(each, source, session))  # noqa: B023
+    with session.connection("source") as source, _destination(session) as destination:
+        session.join_snapshot(source)
+        loads = loads_of(name, task, source, session)
+        job_loads(session).check(loads, source, destination)
+        for load in loads:
+            source.read_files_as(load.task.csv)
+            until_guessed_right(partial(_check_table, load.task, source, destination, session))
+            source.release_tables()
 
 
-def _check_table(task: Replicate, source: Connector, session: Session) -> None:
-    choice = choose(task, source, session)
+def _destination(session: Session) -> AbstractContextManager[Connector]:
+    """An empty database in memory stands in for a file that the first run will make."""
+    address = session.address("destination")
+    if is_yet_to_be_made(address):
+        return closing(connect(address._replace(url=f"{address.module}://")))
+    return session.connection("destination")
+
+
+def _check_table(task: Replicate, source: Connector, destination: Connector, session: Session) -> None:
+    choice = aimed(choose(task, source, session), source, destination)
     if choice.cursor:
         Cursor(choice, source)
+    source.hold(choice.selection)
     if choice.selection.conditions:
         source.rows(source.select(choice.selection.where("1 = 0"), "1"))
-    if not is_yet_to_be_made(session.address("destination")):
-        with session.connection("destination") as destination:
-            choice = aimed(choice, source, destination)
-            fit(
-                choice,
-                source.dialect,
-                destination,
-                None if task.recreate else destination.describe(choice.target),
-            )
+    existing = None if task.recreate else destination.describe(choice.target)
+    if existing:
+        destination.check_writable(existing)
+    fit(choice, source.dialect, destination, existing)

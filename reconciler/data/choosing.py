@@ -1,22 +1,23 @@
-"""What a task asks for, looked up in the source: which tables, and of each the rows, columns and key."""
+"""What a task asks for, looked up in the source: the rows, columns and key of one table."""
 
 import hashlib
 import json
-import re
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from reconciler.data.connector import Connector
+from reconciler.data.job_tables import target_of
+from reconciler.data.partitions import Slice
 from reconciler.data.session import Session
-from reconciler.data.tables import OUR_PREFIX, Column, Selection, Table
+from reconciler.data.tables import Column, Selection, Table
 from reconciler.errors import TaskError, did_you_mean
 from reconciler.model.column_types import TEXT, Kind, Type, parse_type
 from reconciler.model.connections import without_credentials
 from reconciler.model.replicate import Deletes, Mode, Replicate
+from reconciler.model.variables import PLACEHOLDER
 from reconciler.sql.lexing import statements
-from reconciler.sql.names import TableName, pick
+from reconciler.sql.names import TableName
 from reconciler.sql.variables import substitute
 
 
@@ -36,7 +37,12 @@ class Choice(NamedTuple):
     cursor: Column | None
     mode: Mode
     fingerprint: str
-    """Changes when the rows that were loaded before no longer count as loaded."""
+    """Of the rows and columns that the task selects in this run. Ledgers hold it, so its recipe is fixed."""
+    basis: dict[str, str]
+    """A digest of each part of the task whose change reloads the table, by the name that a plan gives it."""
+    partition: tuple[Slice, ...]
+    has_variable_filter: bool
+    """Whether a variable helps to decide which rows are read."""
 
     @property
     def is_diff(self) -> bool:
@@ -49,71 +55,34 @@ class Choice(NamedTuple):
 
     @property
     def is_tallied(self) -> bool:
-        """Whether the ledger notes the keys, so that deletes at the source can be told as pending."""
+        """Whether the ledger keeps a count and a hash sum of the loaded keys, to check the table by."""
         return bool(self.cursor) and self.deletes is not Deletes.SKIP
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether the destination holds one row for each key."""
+        return bool(self.key) and self.mode in (Mode.MERGE, Mode.REPLACE)
 
-def tables_of(task: Replicate, source: Connector, session: Session) -> Iterator[Replicate]:
-    """For a wildcard, a task for each table that matches and that no other task of the job names."""
-    if not task.is_wildcard:
-        yield task
-        return
-    pattern = TableName.parse(session.variables.expand(task.table or ""))
-    named = [
-        other.table
-        for other in session.job.tasks
-        if isinstance(other, Replicate) and other.table and not other.is_wildcard
-    ]
-    unwanted = [TableName.parse(session.variables.expand(name)) for name in (*task.exclude, *named)]
-    for name in matching_tables(pattern, unwanted, source, "source"):
-        # A wildcard's cursor is for the tables that have it.
-        yield task.model_copy(update={"table": str(name), "cursor": task.cursors})
+    @property
+    def drops_absent_rows(self) -> bool:
+        """Whether rows that the source has lost are deleted, marked or ended."""
+        return self.deletes is not Deletes.SKIP or (
+            self.mode is Mode.REPLACE and bool(self.key or self.task.mode)
+        )
 
+    @property
+    def keeps_lost_rows(self) -> bool:
+        """Whether the table may hold rows that no reload could bring back."""
+        return not self.drops_absent_rows or self.deletes is Deletes.MARK or self.mode is Mode.HISTORY
 
-def matching_tables(
-    pattern: TableName, unwanted: Sequence[TableName], db: Connector, role: str
-) -> list[TableName]:
-    schema = pattern.schema and (pick(pattern.schema, db.schemas()) or pattern.schema)
-    here = schema or db.default_schema() or ""
-    matching = [n for n in db.tables(schema) if _matches(pattern.name, n) and not n.startswith(OUR_PREFIX)]
-    if not matching:
-        raise TaskError(f"no table in the {role} matches '{pattern}'")
-    return [
-        TableName(schema, name)
-        for name in sorted(matching)
-        if not any(_matches(u.name, name) and _matches(u.schema or "*", here) for u in unwanted)
-    ]
-
-
-def target_of(task: Replicate, session: Session, found: TableName | None = None) -> TableName:
-    """`found` is the source table as its database spells it."""
-    expand = session.variables.expand
-    own = found or TableName.parse(expand(task.table or task.to or ""))
-    given = TableName.parse(expand(task.to)) if task.to else TableName(None, own.name)
-    return TableName(
-        given.schema or (task.schema_ and expand(task.schema_)), expand(task.prefix or "") + given.name
-    )
-
-
-def is_named(task: Replicate, patterns: Sequence[str], session: Session) -> bool:
-    """Whether one of these means the task's table, on either side. A name without a schema fits any."""
-    names = [target_of(task, session)]
-    names += [TableName.parse(session.variables.expand(task.table))] if task.table else []
-    return any(
-        _matches(wanted.name, name.name)
-        and (not (wanted.schema and name.schema) or _matches(wanted.schema, name.schema))
-        for wanted in map(TableName.parse, patterns)
-        for name in names
-    )
-
-
-def _matches(pattern: str, name: str) -> bool:
-    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.IGNORECASE | re.DOTALL))
+    def rebuilding(self) -> "Choice":
+        """The same choice, for a run that leaves exactly the source's rows."""
+        return self._replace(mode=Mode.REPLACE, task=self.task.model_copy(update={"deletes": Deletes.APPLY}))
 
 
 def choose(task: Replicate, source: Connector, session: Session) -> Choice:
-    table = _query(task, source, session) if task.query else _table(task, source, session)
-    excluded = [column for name in task.exclude_columns or () if (column := table.column(name))]
+    table = source_table(task, source, session)
+    excluded = excluded_columns(task, table)
     columns = [c for c in map(table.require, task.columns) if c not in excluded] if task.columns else []
     columns = columns or [column for column in table.columns if column not in excluded]
     if not columns:
@@ -128,13 +97,23 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
     wanted = tuple(_on_arrival(column, renamed, types.get(column.name), task) for column in columns)
     names = {column.name: arriving.name for column, arriving in zip(columns, wanted, strict=True)}
     key = [find(name).name for name in task.key] if task.key is not None else list(table.key)
+    if table.is_view and task.key is None and not (task.cursors or task.mode or task.deletes):
+        key = []  # A view's key is a guess, and is taken only where the task needs one.
     if left_out := [name for name in key if name not in names]:
         if task.key:
             raise TaskError(f"the key column {left_out[0]} is not among the columns that are copied")
         key = []
     cursor = None if not key and _may_be_read_whole(task) else _cursor(task, table, renamed)
     mode = _mode(task, table, bool(key), cursor, names)
-    where = (_translated(task.where, task, table, source, session),) if task.where else ()
+    where: tuple[str, ...] = (_translated(task.where, task, table, source, session),) if task.where else ()
+    partition = tuple(
+        Slice(find(name), session.variables.expand(value), session.options.timezone)
+        for name, value in task.partition.items()
+    )
+    for column, *_ in partition:
+        if column.name not in names:
+            raise TaskError(f"the partition's column {column.name} is not among the columns that are copied")
+    where += tuple(condition for each in partition for condition in each.conditions(source, each.column))
     # An appended row is never read again for the sake of a new column.
     shape = [] if mode is Mode.APPEND else sorted(names.items())
     facts: list[object] = [
@@ -146,20 +125,47 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
         task.types,
     ]
     facts += [cursor and cursor.name, mode, task.start, task.timezone, task.deletes is Deletes.MARK]
-    is_retyped = any(name in types for name in key)
+    is_converted = any(name in types for name in key) or task.timezone or task.truncate_text
+    filters = (task.where, task.query, task.table, session.order.urls["source"])
     return Choice(
-        task,
-        Selection(table, columns, where),
-        wanted,
-        target_of(task, session, table.name),
-        tuple(names[name] for name in key),
-        bool(table.key)
+        task=task,
+        selection=Selection(table, columns, where),
+        wanted=wanted,
+        target=target_of(task, session, table.name),
+        key=tuple(names[name] for name in key),
+        is_key_sure=bool(table.key)
+        and table.is_key_enforced
         and set(table.key) <= set(key)
-        and not (is_retyped or task.timezone or task.truncate_text),
-        cursor,
-        mode,
-        hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32],
+        and not is_converted,
+        cursor=cursor,
+        mode=mode,
+        fingerprint=digest(facts),
+        basis={
+            aspect: digest(value)[:8]
+            for aspect, value in task.basis(
+                session.job.connections["source"], session.order.variables
+            ).items()
+        },
+        partition=partition,
+        has_variable_filter=any(PLACEHOLDER.search(text or "") for text in filters),
     )
+
+
+def digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+
+def source_table(task: Replicate, source: Connector, session: Session) -> Table:
+    return _query(task, source, session) if task.query else _table(task, source, session)
+
+
+def excluded_columns(task: Replicate, table: Table) -> list[Column]:
+    """Those of the table that `excludeColumns` names, in any letter case unless one is spelt exactly so."""
+    excluded = []
+    for name in task.exclude_columns or ():
+        alike = [column for column in table.columns if column.name.casefold() == name.casefold()]
+        excluded += [column for column in alike if column.name == name] or alike
+    return excluded
 
 
 def _on_arrival(column: Column, renamed: dict[str, str], type_: Type | None, task: Replicate) -> Column:
@@ -239,7 +245,12 @@ def _analysed(result: Table, dialect: str, source: Connector) -> Table:
         dialects.respell_table(tree, node, table.name)
     dialects.respell_columns(tree, {column.name for _, table in found for column in table.columns})
     query = result.query if dialect == source.dialect else dialects.write(tree, source.dialect)
-    return result._replace(query=query, key=key, reads=tuple(table.name for _, table in found))
+    return result._replace(
+        query=query,
+        key=key,
+        reads=tuple(table.name for _, table in found),
+        is_key_enforced=all(table.is_key_enforced for _, table in found),
+    )
 
 
 def _translated(where: str, task: Replicate, table: Table, source: Connector, session: Session) -> str:

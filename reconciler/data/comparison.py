@@ -11,9 +11,10 @@ from reconciler.data import guards
 from reconciler.data.choosing import Choice
 from reconciler.data.connector import Connector
 from reconciler.data.cursors import Cursor
+from reconciler.data.departures import departed_columns, filled_columns
 from reconciler.data.differences import Differences, Found
 from reconciler.data.drift import Markers, fit
-from reconciler.data.ledger import Ledger
+from reconciler.data.ledger import Ledger, Owner
 from reconciler.data.merging import is_untrue
 from reconciler.data.narrowing import Scope, narrow
 from reconciler.data.session import Session
@@ -43,8 +44,15 @@ class Compared(NamedTuple):
 
 class Comparison:
     def __init__(
-        self, choice: Choice, existing: Table, checks: Checks, transfer: Transfer, session: Session
+        self,
+        choice: Choice,
+        owner: Owner,
+        existing: Table,
+        checks: Checks,
+        transfer: Transfer,
+        session: Session,
     ) -> None:
+        self._owner = owner
         self._choice, self._existing, self._checks, self._session = choice, existing, checks, session
         self._transfer, self._source, self._db = transfer, transfer.source, transfer.destination
         self._entries = Ledger(self._db, choice.target).entries_if_any()
@@ -58,7 +66,15 @@ class Comparison:
         self._markers = Markers(*(m if m and existing.column(m.name) else None for m in fitted.markers))
         self._target = Table(choice.target, tuple(pair.target for pair in self._pairs), choice.key)
         self._is_by_key = bool(choice.key) and choice.mode is not Mode.APPEND
-        self._keeps_extra = checks.keep_extra or not guards.removes_rows(choice)
+        self._slice = fitted.slice_conditions(choice, self._db)
+        own = self._entries.get(owner) or self._saved
+        self._is_redefined = bool(own and own.basis is not None and own.basis != choice.basis)
+        is_outdated = choice.task.is_derived and self._is_redefined
+        self._keeps_extra = checks.keep_extra or not (guards.removes_rows(choice) or is_outdated)
+        self._departures = departed_columns(choice, fitted, existing, own)
+        self.warnings = list(self._departures.warnings(choice.target).values())
+        if choice.partition:
+            self.warnings.append(f"only the slice {', '.join(map(str, choice.partition))} was compared")
         cursor = Cursor(choice, self._source) if choice.cursor else None
         self._pending = cursor.after(self._saved) if cursor and self._saved else None
         if cursor and self._saved and checks.compare is not Depth.COUNTS:
@@ -104,7 +120,13 @@ class Comparison:
     def _compared(self) -> Iterator[Compared]:
         if self._absent:
             raise TaskError(f"the destination has no column {self._absent[0]} yet; run the job first")
-        scope = narrow(self._choice, self._pairs, self._source, self._all, self._db, self._live_rows())
+        for column in filled_columns(self._departures.dropped, self._existing, self._db):
+            raise TaskError(
+                f"column {column.name} is no longer copied, yet holds values; run the job to empty it"
+            )
+        scope = Scope()
+        if self._choice.mode is not Mode.APPEND:  # Its rows are compared by more than one set of columns.
+            scope = narrow(self._choice, self._pairs, self._source, self._all, self._db, self._live_rows())
         differences, rows = self._differences(scope), self._all.where(*scope.source)
         if scope.is_empty:
             counts = dict.fromkeys(("source_count", "destination_count"), scope.equal_rows)
@@ -159,7 +181,9 @@ class Comparison:
         return Selection(self._existing, (), self._differences(Scope()).live_conditions())
 
     def _differences(self, scope: Scope) -> Differences:
-        return Differences(self._db, self._target, self._markers, (*self._period, *scope.target))
+        return Differences(
+            self._db, self._target, self._markers, (*self._slice, *self._period, *scope.target)
+        )
 
     @contextmanager
     def _source_keys(self) -> Iterator[Table]:
@@ -211,7 +235,7 @@ class Comparison:
         return foreign, extra.total - foreign.total
 
     def _tally(self) -> Tally:
-        return self._db.tally(Differences(self._db, self._target, self._markers).live_keys())
+        return self._db.tally(Differences(self._db, self._target, self._markers, self._slice).live_keys())
 
 
 def _count(db: Connector, rows: Selection, is_quick: bool) -> tuple[int, bool]:

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.data.connector import ValueLimits
-from reconciler.model.column_types import MOMENTS, Kind, Type
+from reconciler.data.tables import Column
+from reconciler.model.column_types import MOMENTS, NUMERIC, Kind, Type
 
 MICROSECONDS_PER_DAY = 86_400_000_000
 UNFIT = (ValueError, ArithmeticError, pa.ArrowTypeError, pa.ArrowNotImplementedError)
@@ -28,6 +29,8 @@ _ARROW_TYPES = {
 }
 _TIME_OF_DAY = r"^(([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?|24:00:00(\.0+)?)$"
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+_NEAREST = decimal.Context(prec=200, rounding=decimal.ROUND_HALF_UP)
+_DIGITS_OF_A_FLOAT = 15
 _EXACTLY = decimal.Context(prec=100, traps=[decimal.Inexact, decimal.InvalidOperation, decimal.Overflow])
 
 
@@ -47,6 +50,53 @@ def conform(values: pa.Array, type_: Type, limits: ValueLimits, origin: Type) ->
     if values.null_count < len(values):
         _check(values, type_, limits, origin)
     return values
+
+
+def rounded(values: pa.Array, column: Column, limits: ValueLimits) -> tuple[pa.Array, int]:
+    """Each number as the nearest that the column holds, and how many that changed. Other values stay."""
+    if not column.type.is_number:
+        return values, 0
+    texts, count = values.cast(pa.string()).to_pylist(), 0
+    for index, text in enumerate(texts):
+        with suppress(TypeError, ArithmeticError):
+            number = decimal.Decimal(text)
+            if (
+                number.is_finite()
+                and (nearest := _nearest(number, column, limits)).is_finite()
+                and nearest != number
+            ):
+                texts[index], count = format(nearest, "f"), count + 1
+    return (pa.array(texts, pa.string()) if count else values), count
+
+
+def _nearest(number: decimal.Decimal, column: Column, limits: ValueLimits) -> decimal.Decimal:
+    type_ = column.type
+    if type_.kind is Kind.DECIMAL and limits.decimals_are_floats:
+        return number if _fits_a_float(number) else decimal.Decimal(repr(float(number)))
+    if type_.is_exact_number and type_ != NUMERIC:
+        return _NEAREST.quantize(number, decimal.Decimal(1).scaleb(-type_.scale))
+    if column.places is not None:
+        return _NEAREST.quantize(number, decimal.Decimal(1).scaleb(-column.places))
+    if type_.kind is Kind.DECIMAL:
+        return number
+    return decimal.Decimal(pa.array([float(number)]).cast(arrow_type(type_)).cast(pa.string())[0].as_py())
+
+
+def _fits_a_float(number: decimal.Decimal) -> bool:
+    """Whether it is a 64-bit integer, or a float gives its digits back."""
+    if not number.is_finite():
+        return False
+    is_integer = number == number.to_integral_value() and -(2**63) <= number < 2**63
+    return is_integer or decimal.Decimal(repr(float(number))) == number
+
+
+def _check_fit_floats(values: pa.Array) -> None:
+    texts = values.cast(pa.string())
+    is_plain = pc.match_substring_regex(texts, rf"^-?[0-9.]{{1,{_DIGITS_OF_A_FLOAT}}}$")
+    if not all(
+        _fits_a_float(decimal.Decimal(text)) for text in texts.filter(pc.invert(is_plain)).to_pylist()
+    ):
+        raise ValueError("the destination keeps only about 15 digits of a number")
 
 
 def _cast(values: pa.Array, target: pa.DataType) -> pa.Array:
@@ -106,6 +156,8 @@ def _decimals(values: pa.Array, target: pa.DataType) -> pa.Array:
 def _check(values: pa.Array, type_: Type, limits: ValueLimits, origin: Type) -> None:
     if type_.kind in MOMENTS:
         _check_moments(values, type_, limits)
+    elif type_.kind is Kind.DECIMAL and limits.decimals_are_floats:
+        _check_fit_floats(values)
     elif pa.types.is_floating(values.type):
         if not limits.holds_nan:
             _require(pc.invert(pc.is_nan(values)), "the destination has no NaN")

@@ -38,6 +38,11 @@ class Address(NamedTuple):
         return self.module == "postgres_libpq"
 
     @property
+    def shares_snapshots(self) -> bool:
+        """Whether two connections can read the same rows while others write. Nobody else writes to DuckDB."""
+        return self.module not in ("mysql", "sqlite", "generic")
+
+    @property
     def loads_apart(self) -> bool:
         """Whether loads need other connections than SQL tasks: with another driver, or with more rights."""
         return self.is_postgres or (self.module == "mysql" and not self.is_source)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from reconciler.data.reader import Reader
-from reconciler.data.tables import OUR_PREFIX, STAGE, Column, Table
+from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, STAGE, Column, ForeignKey, Table
 from reconciler.model.column_types import Type
 from reconciler.sql.names import TableName
 
@@ -32,6 +32,7 @@ class ValueLimits(NamedTuple):
     days: tuple[int, int] | None = (-719_162, 2_932_896)
     """The first and last day, counted from 1970. By default the years 1 to 9999."""
     takes_packed_uuids: bool = False
+    decimals_are_floats: bool = False
 
 
 @dataclass
@@ -45,7 +46,11 @@ class Connector(Reader):
     longest_name: int | None = None
     ignores_case = False
     """Whether `id` and `Id` are one column."""
+    ignores_table_case = False
+    """Whether `orders` and `Orders` are one table."""
     has_transactional_ddl = True
+    overriding_identity = ""
+    """What lets an INSERT give values to an identity column."""
     adds_key_later = True
     """Whether a table can get its primary key after its rows, which is faster."""
 
@@ -70,6 +75,27 @@ class Connector(Reader):
     def looking_at(self, table: TableName) -> Iterator[None]:
         """While inside, a table that loads write to can be read."""
         yield
+
+    def identity_of(self, name: TableName) -> TableName:
+        """Equal for two names of one table, whether or not it exists yet. It asks nothing of the database."""
+        parts = (name.schema or self.default_schema() or "", name.name)
+        return TableName(*(map(str.lower, parts) if self.ignores_table_case else parts))
+
+    def has_table(self, name: TableName) -> bool:
+        return self.describe(name) is not None
+
+    def foreign_keys(self) -> Sequence[ForeignKey]:
+        """All that the database enforces on this connection."""
+        return ()
+
+    def ledger_rows(self, ledger: TableName) -> Sequence[Sequence[str]]:
+        """The table, job, task and state of each entry."""
+        if not self.describe(ledger):
+            return ()
+        return self.rows(f"SELECT {self.listed(LEDGER_COLUMNS)} FROM {self.qualified(ledger)}")
+
+    def check_writable(self, table: Table) -> None:
+        """Refuses a table whose changes could not be undone."""
 
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
         """How to declare a column for such values, and what `describe` will then say of it.
@@ -118,9 +144,25 @@ class Connector(Reader):
                 f"CREATE INDEX {self.quote(self.scratch_name(table.name, 'key').name)} ON {name} ({key})"
             )
 
-    def create_stage(self, table: Table) -> Table:
+    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
+        """Gives a key to a table that has none or, if `key` is empty, takes its key away."""
+        change = f"ADD PRIMARY KEY ({self.listed(key)})" if key else "DROP PRIMARY KEY"
+        self.execute(f"ALTER TABLE {self.qualified(table)} {change}")
+
+    def allow_changes_without_key(self, table: TableName) -> None:
+        """Where the database's own replication would forbid them."""
+
+    def stage_column(self, column: Column, key_size: int) -> Column:
+        """How to stage values for the column: in a type that keeps them, where its own might not."""
+        return column
+
+    def stage_for(self, table: Table, name: TableName) -> Table:
+        columns = (self.stage_column(c, len(table.key) if c.name in table.key else 0) for c in table.columns)
+        return Table(name, tuple(columns), table.key)
+
+    def create_stage(self, table: Table, name: TableName = STAGE) -> Table:
         """A table like this one that only this connection sees. Its key need not be unique."""
-        stage = table._replace(name=STAGE)
+        stage = self.stage_for(table, name)
         self.execute(f"CREATE TEMPORARY TABLE {self.definition(stage, is_unique=False)}")
         return stage
 

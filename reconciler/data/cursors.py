@@ -21,6 +21,10 @@ _TIME_LOOKBACK, _NUMBER_LOOKBACK = "1h", "1000"
 # A time without a zone may be this far behind UTC, so only what is older is surely past.
 _WESTERNMOST = timedelta(hours=12)
 _EASTERNMOST = timedelta(hours=14)
+_UNIX_UNITS = (1, 10**3, 10**6, 10**9)
+_FIRST_UNIX_TIME, _LAST_UNIX_TIME = 10**9, 253_402_300_800
+"""The years 2001 and 10000, in seconds."""
+_MOST_READ_AGAIN = 10_000
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -39,11 +43,13 @@ class Cursor:
         assert choice.cursor
         self._choice, self._task, self._source, self._column = choice, choice.task, source, choice.cursor
         self._kind = choice.cursor.type.kind
-        self._is_number = choice.cursor.type.is_exact_number or self._kind in (Kind.REAL, Kind.DOUBLE)
+        self._is_number = choice.cursor.type.is_number
         self._name = source.quote(choice.cursor.name)
         if not (self._is_number or self._kind in (*MOMENTS, Kind.TEXT)):
             raise TaskError(f"the cursor {choice.cursor.name} is {self._kind}; it must be a time or a number")
         self.highest: str | None = None
+        self.top: Position | None = None
+        """The source's highest value, once `span` has looked."""
         self.selection = choice.selection
         """All the rows that belong in the destination."""
         if self._task.start and not self._is_number:
@@ -74,6 +80,13 @@ class Cursor:
             elif is_exact:
                 condition = f"({condition}) AND {visibility.unseen}"
         return Span((condition,), whole.position or str(position), mark)
+
+    def has_fallen(self, saved: State) -> bool:
+        """Whether the source's highest value is below the last load's, as it is after a restore."""
+        before = self._parse(saved.top or saved.position)
+        if before is None or saved.is_unfinished:
+            return False
+        return self.top is None or type(self.top) is not type(before) or self.top < before  # type: ignore[operator]
 
     def after(self, saved: State) -> str:
         """The condition for the rows that have changed since a load. It is all rows after an empty one."""
@@ -116,7 +129,9 @@ class Cursor:
 
     def _latest(self) -> Position | None:
         """The highest value that is not in the future: one wrong date must not stall the cursor."""
-        highest = self._extreme("max")
+        self.top = highest = self._extreme("max")
+        if isinstance(highest, Decimal):
+            return self._latest_unix_time(highest)
         if self._kind not in MOMENTS and not isinstance(highest, datetime):
             return highest
         present = self._in_own_terms(datetime.now(UTC))
@@ -131,6 +146,19 @@ class Cursor:
             self.highest = str(highest)
         past = self._extreme("max", self._compared("<=", present))
         return present if past is None and highest else past
+
+    def _latest_unix_time(self, highest: Decimal) -> Position:
+        """Any number may be a Unix time. To stay behind a few that would be in the future costs little."""
+        now = int(datetime.now(UTC).timestamp()) + 1
+        for unit in _UNIX_UNITS:
+            if now * unit < highest <= _LAST_UNIX_TIME * unit:
+                present = Decimal(now * unit)
+                past = self._extreme("max", self._compared("<=", present))
+                future = self.selection.where(self._compared(">", present))
+                is_time = past is None or (isinstance(past, Decimal) and past >= _FIRST_UNIX_TIME * unit)
+                if is_time and self._source.count(future) <= _MOST_READ_AGAIN:
+                    return present if past is None else past
+        return highest
 
     def _extreme(self, function: str, *conditions: str) -> Position | None:
         query = self._source.select(

@@ -2,7 +2,7 @@
 
 import json
 
-from reconciler.data.choosing import tables_of
+from reconciler.data.job_tables import loads_of
 from reconciler.data.session import Outcome, Session
 from reconciler.model.replicate import Replicate
 from reconciler.model.table_tasks import Convention
@@ -10,7 +10,7 @@ from reconciler.model.table_tasks import Convention
 
 def discover(task: Convention, session: Session) -> Outcome:
     with session.connection("source") as source:
-        found = tables_of(Replicate(table=task.children, exclude=task.exclude), source, session)
-        tables = [each.table for each in found]
+        found = loads_of(task.children, Replicate(table=task.children, exclude=task.exclude), source, session)
+        tables = [load.task.table for load in found]
     session.log("info", f"tables found: {len(tables):,}")
     return Outcome(report=json.dumps({"children": tables}))

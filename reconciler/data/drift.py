@@ -8,9 +8,9 @@ from reconciler.data.choosing import Choice
 from reconciler.data.connector import Connector
 from reconciler.data.tables import OUR_PREFIX, Column, Table
 from reconciler.errors import TaskError
-from reconciler.model.column_types import MOMENTS, TEXT, Kind, Type
+from reconciler.model.column_types import INTEGER_DIGITS, MOMENTS, TEXT, Kind, Type
 from reconciler.model.replicate import Deletes, Mode
-from reconciler.sql.names import TableName
+from reconciler.sql.names import TableName, pick
 
 
 class Pair(NamedTuple):
@@ -33,6 +33,10 @@ class Alteration(NamedTuple):
     description: str
 
 
+class IncompatibleColumn(TaskError):
+    """A column of the destination cannot take the source's values, and cannot be widened to."""
+
+
 @dataclass
 class Fit:
     markers: Markers
@@ -47,6 +51,15 @@ class Fit:
 
     def arrived(self, source_name: str) -> Column | None:
         return next((pair.target for pair in self.pairs if pair.source.name == source_name), None)
+
+    def slice_conditions(self, choice: Choice, destination: Connector) -> tuple[str, ...]:
+        """Those that the destination's rows meet if they are in the task's partition."""
+        conditions: list[str] = []
+        for each in choice.partition:
+            if (column := self.arrived(each.column.name)) is None:
+                raise TaskError(f"{choice.target} lacks the partition's column {each.column.name}")
+            conditions += each.conditions(destination, column)
+        return tuple(conditions)
 
 
 def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | None) -> Fit:
@@ -112,11 +125,19 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
         joined = old.type.joined(fresh.type)
     if joined is None and wanted.is_guess and old.type.kind is Kind.DOUBLE and wanted.type.is_exact_number:
         return old
+    if joined is None and _may_become_text(choice, wanted, old):
+        joined = fresh.type
     if joined is None:
         was, now = (c.declared if c.is_opaque else c.type for c in (old, wanted))
-        raise TaskError(
+        # A conversion of text, such as 01067 to a number, would lose what it cannot spell again.
+        remedy = (
+            f"Alter the column to {fresh.declared}, or drop it"
+            if wanted.type.kind is Kind.TEXT
+            else f"Alter or drop the column, or convert with `types: {{{wanted.name}: {old.type}}}`"
+        )
+        raise IncompatibleColumn(
             f"{choice.target}: column {old.name} is {was}, and the source's is {now}; nothing was written. "
-            f"Alter or drop the column, or convert the values with `types: {{{wanted.name}: {old.type}}}`"
+            f"{remedy}"
         )
     is_cut = choice.task.truncate_text and old.type.kind is Kind.TEXT
     if joined == old.type or is_cut or choice.task.alter_schema is False:
@@ -126,6 +147,15 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
     declared, type_ = destination.declare(joined, len(choice.key) * (fresh.name in choice.key))
     # Where the destination has no such type, the column stays and each value is checked against it.
     return old._replace(type=type_, declared=declared) if type_.holds(old.type) else old
+
+
+def _may_become_text(choice: Choice, wanted: Column, old: Column) -> bool:
+    """On request, or where whole numbers were only a guess, as they are for postcodes in a file."""
+    if wanted.type != TEXT or wanted.is_opaque or old.is_opaque or choice.task.alter_schema is False:
+        return False
+    names = (wanted.name, *(former for former, new in choice.task.rename.items() if new == wanted.name))
+    is_asked = any(pick(name, choice.task.types) for name in names)
+    return is_asked or (wanted.is_guess and old.type.kind in INTEGER_DIGITS)
 
 
 def _markers(choice: Choice, destination: Connector) -> Markers:

@@ -1,19 +1,19 @@
 """Our table in the destination: which task fills which table, and how far it has got."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from threading import Lock
 from typing import NamedTuple, Self
 
 from reconciler.data.connector import Connector
-from reconciler.data.tables import OUR_PREFIX, Column, Table
+from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, Column, Table
 from reconciler.data.tallies import Tally
 from reconciler.errors import TaskError
 from reconciler.model.column_types import TEXT
 from reconciler.sql.names import TableName
 
 LEDGER = f"{OUR_PREFIX}loads"
-COLUMNS = ("table_name", "job", "task", "state")
 
 _FORMAT = 1
 _creating = Lock()
@@ -44,6 +44,35 @@ class State:
     keys: Tally | None = None
     """Of the live rows that loads left. Kept only where a cursor is followed, and deletes are too."""
 
+    # Release 0.1.0 wrote none of the following. None means not known.
+    basis: dict[str, str] | None = None
+    """The task's definition, as in `Choice.basis`."""
+    origin: str | None = None
+    """A digest of which server, table and columns were read."""
+    compared_at: int | None = None
+    """When every row was last compared with the source's, in milliseconds since 1970."""
+    top: str | None = None
+    """The source's highest cursor value, wherever `position` stands."""
+    census: Tally | None = None
+    """Of the source's rows, in the source's own hashes. It shows rows that came or went behind the cursor."""
+    source_table: str | None = None
+    wildcard: str | None = None
+    """The name of the task that found the table."""
+    columns: dict[str, str] | None = None
+    """The columns that loads have filled, each with its name in the source."""
+    departed: tuple[str, ...] = ()
+    """Those of them that the source no longer has."""
+    has_departed: bool = False
+    """The source no longer has the table."""
+    excluded: tuple[str, ...] = ()
+    """The names in `excludeColumns` that have ever matched a column, in lower case."""
+    key: tuple[str, ...] = ()
+    primary_key: tuple[str, ...] | None = None
+    """The one that the load would give a new table."""
+    partitioned_by: tuple[str, ...] = ()
+    appended_by: str | None = None
+    """The run that last appended all of the source's rows, so that its retry does not add them again."""
+
     def dumps(self) -> str:
         return json.dumps({"format": _FORMAT, **asdict(self)})
 
@@ -53,14 +82,20 @@ class State:
         if data["format"] > _FORMAT:
             raise TaskError(f"{LEDGER} was written by a later release; upgrade to load this table")
         known = {field.name: data[field.name] for field in fields(cls) if field.name in data}
-        known |= {name: tuple(data.get(name, ())) for name in ("identity", "filled")}
-        known["keys"] = Tally(*data["keys"]) if data.get("keys") else None
+        known |= {name: tuple(value) for name, value in known.items() if isinstance(value, list)}
+        known |= {name: Tally(*known[name]) for name in ("keys", "census") if known.get(name)}
         return cls(**known)
 
 
 class Owner(NamedTuple):
     job: str
     task: str
+
+
+def entries_beside(table: TableName, destination: Connector) -> Iterator[tuple[TableName, Owner, State]]:
+    """The entries for all tables in the schema of `table`, which is spelt as the destination spells it."""
+    for name, job, task, state in destination.ledger_rows(table._replace(name=LEDGER)):
+        yield table._replace(name=name), Owner(job, task), State.loads(state)
 
 
 class Ledger:
@@ -76,7 +111,10 @@ class Ledger:
     def create(self) -> None:
         """In a transaction of its own, so that loads of other tables do not wait for this one."""
         destination = self._destination
-        if self._name in destination.ledgers or destination.describe(self._name):
+        if self._name in destination.ledgers:
+            return
+        if destination.describe(self._name):
+            destination.allow_changes_without_key(self._name)
             destination.ledgers.add(self._name)
             return
         with _creating, destination.writing(TableName(None, LEDGER)):
@@ -84,7 +122,9 @@ class Ledger:
                 destination.create_schema(self._name.schema)
             if not destination.describe(self._name):
                 declared, _ = destination.declare(TEXT)
-                destination.create(Table(self._name, tuple(Column(n, TEXT, declared) for n in COLUMNS)))
+                destination.create(
+                    Table(self._name, tuple(Column(n, TEXT, declared) for n in LEDGER_COLUMNS))
+                )
 
     def entries_if_any(self) -> dict[Owner, State]:
         return self.entries() if self._destination.describe(self._name) else {}
@@ -103,4 +143,6 @@ class Ledger:
         self._may_have_entries = True
         for owner, state in entries.items():
             values = ", ".join(map(destination.literal, (self._table.name, *owner, state.dumps())))
-            destination.execute(f"INSERT INTO {name} ({', '.join(COLUMNS)}) VALUES ({values})")
+            destination.execute(
+                f"INSERT INTO {name} ({destination.listed(LEDGER_COLUMNS)}) VALUES ({values})"
+            )

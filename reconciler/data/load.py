@@ -1,119 +1,202 @@
 """Loads one table. Rows, cursor and any change of columns commit together, or not at all."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from reconciler.data import guards
-from reconciler.data.choosing import Choice
+from reconciler.data import departures, guards, resuming
+from reconciler.data.choosing import Choice, excluded_columns
 from reconciler.data.cursors import Cursor, Span
-from reconciler.data.drift import Fit, fit
+from reconciler.data.drift import Fit, IncompatibleColumn, fit
 from reconciler.data.ledger import Ledger, Owner, State
 from reconciler.data.merging import Merge
-from reconciler.data.narrowing import Scope, narrow
+from reconciler.data.primary_keys import KeyChange, former_key, key_change, with_destinations_key
+from reconciler.data.resuming import Reload
 from reconciler.data.session import Session
-from reconciler.data.tables import Selection, Table
+from reconciler.data.tables import ForeignKey, Selection, Table
 from reconciler.data.tallies import Tally
 from reconciler.data.transfer import Transfer
-from reconciler.model.column_types import MOMENTS
-from reconciler.model.replicate import Deletes, Mode
+from reconciler.data.writer import Changes, Circumstances, Writer
+from reconciler.model.replicate import Mode
 from reconciler.timing.instants import now
+
+_IN_FULL, _BY_HASHES, _BY_CURSOR = "in full", "by comparing it whole", "by its cursor"
+
+
+class Surroundings(NamedTuple):
+    """What a load needs to know of its job and its databases."""
+
+    owner: Owner
+    wildcard: str | None
+    """The name of the task that found the table."""
+    siblings: Collection[str]
+    """The names of the job's loads that write to the same table."""
+    origin: str
+    """A digest of which server, table and columns are read."""
+    references: Sequence[ForeignKey]
+    """The foreign keys that point at the table."""
+    awaits_children: bool
+    """Whether this run has yet to load a table that references it."""
 
 
 @dataclass
-class Changes:
+class Loaded:
+    """What a load has done."""
+
+    rows: int = 0
+    """How many changed. Without a key, a row that went and one that came count as one."""
     added: int = 0
     updated: int = 0
     removed: int = 0
-    keys: Tally | None = None
-    """The saved tally, with the keys that came."""
+    read: str = _IN_FULL
+    has_postponed_deletes: bool = False
+    warnings: list[str] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)
+    """Those of the warnings that no earlier run has given."""
+
+
+class _Found(NamedTuple):
+    """The destination as a transaction finds it."""
+
+    existing: Table | None
+    has_rows: bool
+    entries: dict[Owner, State]
+    own: State | None
+    others: dict[Owner, State]
 
 
 class Load:
-    def __init__(self, choice: Choice, owner: Owner, transfer: Transfer, session: Session) -> None:
-        self._choice, self._task, self._owner, self._session = choice, choice.task, owner, session
+    def __init__(self, choice: Choice, around: Surroundings, transfer: Transfer, session: Session) -> None:
+        self._choice, self._task, self._around, self._session = choice, choice.task, around, session
         self._transfer, self._source, self._destination = transfer, transfer.source, transfer.destination
         self._ledger = Ledger(self._destination, choice.target)
         self._cursor = Cursor(choice, self._source) if choice.cursor else None
-        self._all = self._cursor.selection if self._cursor else choice.selection
-        self._is_unique = choice.mode in (Mode.MERGE, Mode.REPLACE)
+        self._rows = self._cursor.selection if self._cursor else choice.selection
+        self._is_full = session.options.full or bool(session.options.reseed)
+        self._run = f"{session.order.run_id} {session.order.due_at}"
+        self._loaded = Loaded()
+        self._is_altered = False
+        self._key_change: KeyChange | None = None
 
-    def run(self) -> int:
-        """Returns how many rows changed. A first load in windows takes a transaction for each."""
+    def run(self) -> Loaded:
+        """A first load in windows takes a transaction for each."""
         self._ledger.create()
-        changed, is_full = 0, self._session.options.full or bool(self._session.options.reseed)
         while True:
+            rows_before = self._loaded.rows
             with self._destination.writing(self._choice.target) as writing:
-                changes, state, is_altered = self._step(is_full)
-                count = changes.added + changes.updated + changes.removed
-                writing.is_changed = bool(count) or is_altered
+                state = self._step(self._find())
+                writing.is_changed = self._loaded.rows > rows_before or self._is_altered
+                self._source.check_snapshot()
                 self._session.check_not_stopped()
-            changed, is_full = changed + count, False
+            if self._key_change:
+                self._key_change.finish(self._destination)
             if not state.is_unfinished:
-                return changed
+                return self._loaded
+            self._is_full, self._key_change = False, None
             self._log("info", f"loaded the rows before {state.position}")
 
-    def _step(self, is_full: bool) -> tuple[Changes, State, bool]:
-        choice = self._choice
-        existing = self._destination.describe(choice.target)
+    def _find(self) -> _Found:
+        existing = self._destination.describe(self._choice.target)
+        if existing and not self._task.recreate:
+            self._destination.check_writable(existing)
         has_rows = bool(existing and self._destination.has_rows(existing))
         entries = self._ledger.entries()
-        own, others = guards.claim(choice, self._owner, entries, self._session) if has_rows else (None, {})
-        saved = own if own and own.fingerprint == choice.fingerprint and not is_full else None
-        if own and self._cursor and not saved:
-            self._log(
-                "info", "reading all rows, " + ("as asked" if is_full else "since the task or table changed")
-            )
-        kept = None if self._task.recreate else existing
-        fitted = fit(choice, self._source.dialect, self._destination, kept)
-        target = Table(choice.target, fitted.columns, choice.key)
+        own: State | None = None
+        others: dict[Owner, State] = {}
+        if has_rows:
+            around = self._around
+            own, others = guards.claim(self._choice, around.owner, entries, self._session, around.siblings)
+        return _Found(existing, has_rows, entries, own, others)
 
-        since_check = now() - (saved.deletes_checked_at if saved else 0)
-        seeks_deletes = choice.deletes is not Deletes.SKIP and since_check >= (self._task.deletes_every or 0)
-        span = self._cursor.span(saved, not has_rows, seeks_deletes) if self._cursor else Span()
-        filled = self._filled(own, fitted)
-        state = State(
-            choice.fingerprint,
-            span.position,
-            span.mark,
-            span.is_unfinished,
-            now() if seeks_deletes or not saved else saved.deletes_checked_at,
-            guards.removes_rows(choice),
-            has_rows and guards.has_foreign_rows(entries) and not self._task.adopt,
-            self._identity(filled, fitted),
-            self._cursor.highest if self._cursor else None,
-            filled,
-            saved.keys if saved and choice.is_tallied and not fitted.alterations else None,
-        )
+    def _step(self, found: _Found) -> State:
+        own, destination = found.own, self._destination
+        if own and own.appended_by == self._run and self._session.order.attempt > 1:
+            self._log("info", "an earlier attempt of this run has appended its rows")
+            return own
+        reload = resuming.reload_of(self._choice, own, self._is_full)
+        rebuilds = found.has_rows and self._must_rebuild(own, reload)
+        choice = self._choice.rebuilding() if rebuilds else self._choice
+        kept, fitted = self._fit(choice, found.existing, rebuilds)
+        gone = departures.departed_columns(choice, fitted, kept, own) if kept else departures.Departures()
+        self._warn_of(gone, own)
+        state = self._new_state(found, fitted, gone, rebuilds)
         # Where DDL commits by itself, a new table must be known as ours before it has rows.
-        if not (kept or has_rows or self._destination.has_transactional_ddl):
-            self._ledger.write({self._owner: replace(state, fingerprint="")})
-        self._alter(fitted)
+        if not (kept or found.has_rows or destination.has_transactional_ddl):
+            self._ledger.write({self._around.owner: replace(state, fingerprint="")})
         if kept is None:
-            changes = self._create(target, fitted, span, existing)
+            state = self._create(choice, fitted, state, found.existing)
         else:
-            changes = self._change(target, fitted, span, state, has_rows)
-        is_whole = not (has_rows and span.conditions)
-        if saved and span.conditions and seeks_deletes and not span.is_unfinished:
-            is_whole = self._catch_up(target, fitted, state, changes)
-        state = replace(state, keys=self._take_stock(target, fitted, changes, is_whole))
-        if entries != (others := others | {self._owner: state}):
-            self._ledger.write(others)
-        if not choice.key or choice.mode is Mode.APPEND:
-            changes = Changes(max(changes.added, changes.removed))  # Without a key, an update is one of each.
-        return changes, state, kept is None or bool(fitted.alterations)
+            dropped = departures.filled_columns(gone.dropped, kept, destination)
+            if dropped:
+                departures.check_may_empty(dropped, choice, self._session)
+            kept = self._alter(choice, fitted, kept, found)
+            if dropped:
+                self._loaded.rows += departures.empty_columns(dropped, choice.target, destination)
+                self._log("info", f"emptied {', '.join(c.name for c in dropped)}, which is no longer copied")
+            state = self._change(choice, fitted, state, found._replace(existing=kept), reload)
+        if found.entries != (entries := found.others | {self._around.owner: state}):
+            self._ledger.write(entries)
+        return state
 
-    def _take_stock(self, target: Table, fitted: Fit, changes: Changes, is_whole: bool) -> Tally | None:
-        """Guards against shrinkage, and returns the tally: a new one where all keys are now the source's."""
-        merge, keys = Merge(self._destination, target, fitted.markers), changes.keys
-        if self._choice.is_tallied and is_whole:
-            keys = self._destination.tally(merge.live_keys())
-        if changes.removed > changes.added and not any(fitted.markers):
-            after = keys.rows if keys else merge.live_rows()
-            self._check_shrinkage(after + changes.removed - changes.added, after)
-        return keys
+    def _must_rebuild(self, own: State | None, reload: Reload | None) -> bool:
+        """Whether to leave exactly the source's rows in a table that otherwise keeps those which it loses."""
+        if not (own and reload and self._choice.keeps_lost_rows):
+            return False
+        if self._task.is_derived:
+            # A ledger of release 0.1.0 has no basis, and its fingerprint changes with any variable.
+            is_new_query = "query" in reload.aspects or not (own.basis or self._choice.has_variable_filter)
+            return self._is_full or is_new_query
+        is_asked = self._is_full and self._session.options.allow_deletes
+        return is_asked and resuming.reads_otherwise(own, reload) and not self._choice.drops_absent_rows
+
+    def _fit(self, choice: Choice, existing: Table | None, rebuilds: bool) -> tuple[Table | None, Fit]:
+        """Returns the table that stays, if one does, and how the columns go into it."""
+        kept = None if self._task.recreate else existing
+        try:
+            return kept, fit(choice, self._source.dialect, self._destination, kept)
+        except IncompatibleColumn:
+            if not rebuilds:
+                raise
+            return None, fit(choice, self._source.dialect, self._destination, None)
+
+    def _warn_of(self, gone: departures.Departures, own: State | None) -> None:
+        warnings = gone.warnings(self._choice.target)
+        departures.refuse_if_asked(self._task, list(warnings.values()))
+        self._loaded.warnings = list(warnings.values())
+        self._loaded.news += [text for name, text in warnings.items() if own and name not in own.departed]
+
+    def _new_state(self, found: _Found, fitted: Fit, gone: departures.Departures, rebuilds: bool) -> State:
+        """All but how far the load has got."""
+        choice, own, table = self._choice, found.own, self._choice.selection.table
+        filled = self._filled(None if rebuilds else own, fitted)
+        excluded = {column.name.casefold() for column in excluded_columns(self._task, table)}
+        adds_all_rows = choice.mode is Mode.APPEND and not choice.cursor
+        return State(
+            fingerprint=choice.fingerprint,
+            deletes_checked_at=now(),
+            removes_rows=guards.removes_rows(choice),
+            has_foreign_rows=found.has_rows
+            and guards.has_foreign_rows(found.entries)
+            and not self._task.adopt,
+            identity=self._identity(filled, fitted),
+            filled=filled,
+            basis=choice.basis,
+            origin=self._around.origin,
+            compared_at=now(),
+            source_table=None if table.query else str(table.name),
+            wildcard=self._around.wildcard,
+            columns={pair.target.name: pair.source.name for pair in fitted.pairs} | gone.stale,
+            departed=tuple(gone.stale),
+            excluded=tuple(sorted(excluded.union(*(state.excluded for state in found.entries.values())))),
+            key=choice.key,
+            primary_key=choice.key if choice.is_unique else (),
+            partitioned_by=guards.partition_columns(choice),
+            appended_by=self._run if adds_all_rows else None,
+        )
 
     def _filled(self, own: State | None, fitted: Fit) -> tuple[str, ...]:
         """Settled by the first load: a column that came later is NULL in the rows appended before."""
-        if self._choice.mode is not Mode.APPEND or not self._choice.cursor:
+        if self._choice.mode is not Mode.APPEND or not (self._choice.cursor or self._choice.partition):
             return ()
         names = [column.name for column in fitted.columns]
         return tuple(name for name in (own.filled if own else ()) if name in names) or tuple(names)
@@ -124,98 +207,157 @@ class Load:
             return tuple(dict.fromkeys((*key, arrived.name)))
         return filled
 
-    def _alter(self, fitted: Fit) -> None:
+    def _alter(self, choice: Choice, fitted: Fit, table: Table, found: _Found) -> Table:
+        """Returns the table with the key that it has now."""
+        self._key_change = key_change(self._choice, table, found.own)
+        if self._key_change:
+            self._key_change.begin(self._destination)
+            self._log("info", self._key_change.description)
+            table = table._replace(key=())
+        if not table.key:
+            self._destination.allow_changes_without_key(table.name)
         for name in fitted.skipped:
             self._log("warning", f"the new column {name} is left out, since `alterSchema` is false")
         for alteration in fitted.alterations:
-            alteration.apply(self._choice.target, alteration.column)
+            alteration.apply(choice.target, alteration.column)
             self._log("info", alteration.description)
+        self._is_altered = bool(fitted.alterations or self._key_change)
+        return table
 
-    def _create(self, target: Table, fitted: Fit, span: Span, old: Table | None) -> Changes:
+    def _create(self, choice: Choice, fitted: Fit, state: State, old: Table | None) -> State:
         """Fills a new table, which takes the place of `old` only when it is whole."""
-        destination, is_unique = self._destination, self._is_unique and bool(target.key)
+        destination, is_unique = self._destination, self._choice.is_unique
+        span = self._cursor.span(None, not old, scans_anyway=True) if self._cursor else Span()
+        target = Table(choice.target, fitted.columns, choice.key)
         new = target._replace(key=() if self._choice.mode is Mode.APPEND else target.key)
         if old:
             new = new._replace(name=destination.scratch_name(target.name, "new"))
             destination.drop(new.name)
-        must_check = is_unique and not self._choice.is_key_sure
+        must_check = is_unique and not choice.is_key_sure
         columns = (*new.columns, *filter(None, fitted.markers))
         if is_unique and not must_check:  # Spares the primary key a scan for NULL.
             columns = tuple(column.not_null() if column.name in new.key else column for column in columns)
         destination.create(new._replace(columns=columns), is_unique)
-        if any(fitted.markers) or (must_check and not destination.adds_key_later):
-            rows = self._change(new, fitted, span, State(), has_rows=False).added
+        rows = self._rows.where(*span.conditions)
+        writer = Writer(choice, self._transfer, fitted, rows, Circumstances(new, has_rows=False))
+        if any(fitted.markers) or choice.partition or (must_check and not destination.adds_key_later):
+            writer.write_all(by_hashes=False)
         else:
-            rows = self._transfer.copy(self._all.where(*span.conditions), fitted.pairs, new, target)
+            writer.changes.added = self._transfer.copy(rows, fitted.pairs, new, target)
             if must_check:
                 Merge(destination, target, fitted.markers).check_key(new)
+        state = self._advanced(state, span, writer)
         if old:
-            self._check_shrinkage(destination.count(Selection(old, ())), rows)
+            before = destination.count(Selection(old, ()))
+            removed = max(before - writer.changes.added, 0)
+            self._guard(Changes(removed=removed, before=before), is_refiltered=False)
             destination.swap(new.name, old.name)
         destination.index(new._replace(name=target.name), is_unique)
-        return Changes(rows)
+        self._is_altered = True
+        self._count(choice, writer.changes)
+        return state
 
-    def _change(self, target: Table, fitted: Fit, span: Span, state: State, has_rows: bool) -> Changes:
-        choice, changes = self._choice, Changes(keys=state.keys)
-        scope = self._differing(target, fitted) if choice.is_diff and has_rows else Scope()
-        if scope.is_empty:
-            return changes
-        merge = Merge(self._destination, target, fitted.markers, scope.target)
-        cursor = choice.cursor and fitted.arrived(choice.cursor.name)
-        selection = self._all.where(*span.conditions, *scope.source)
-        with self._transfer.staged(selection, fitted.pairs, target) as (stage, rows):
-            if not rows and span.conditions:
-                return changes
-            if target.key and choice.mode is not Mode.APPEND:
-                if not choice.is_key_sure:
-                    merge.check_key(stage)
-                removes = choice.mode is Mode.REPLACE or choice.deletes is not Deletes.SKIP
-                if has_rows and removes and not span.conditions:
-                    changes.removed = merge.remove_absent(stage)
-                if changes.keys and span.conditions:
-                    changes.keys = changes.keys.plus(self._destination.tally(merge.new_keys(stage)))
-            if choice.mode is Mode.HISTORY:
-                changes.added = merge.add_versions(
-                    stage, cursor if cursor and cursor.type.kind in MOMENTS else None
-                )
-            elif not has_rows or (choice.mode is Mode.APPEND and not cursor):
-                changes.added = merge.insert(stage)
-            elif choice.mode is Mode.APPEND and cursor:
-                changes.added = merge.append_new(stage, [stage.require(n) for n in state.identity], cursor)
-            elif target.key:
-                changes.updated, changes.added = merge.upsert(stage)
-            elif choice.deletes is Deletes.SKIP and self._task.mode is not Mode.REPLACE:
-                changes.added = merge.append_new(stage, stage.columns, None)
+    def _change(
+        self, choice: Choice, fitted: Fit, state: State, found: _Found, reload: Reload | None
+    ) -> State:
+        assert found.existing
+        own, around = found.own, self._around
+        choice = with_destinations_key(choice, fitted, found.existing)
+        circumstances = Circumstances(
+            existing=found.existing,
+            has_rows=found.has_rows,
+            identity=state.identity if choice.mode is Mode.APPEND else (),
+            references=around.references,
+            awaits_children=around.awaits_children,
+            former_key=former_key(choice, fitted, own, self._key_change),
+            is_reread=resuming.reads_otherwise(own, reload),
+        )
+        writer = Writer(choice, self._transfer, fitted, self._rows, circumstances)
+        if self._cursor is None:
+            self._loaded.read = _BY_HASHES if choice.is_diff and found.has_rows else _IN_FULL
+            writer.write_all(by_hashes=choice.is_diff)
+        elif own and not reload:
+            state = self._resume(self._cursor, writer, state, own, is_altered=bool(fitted.alterations))
+        else:
+            span = self._cursor.span(None, not found.has_rows, scans_anyway=True)
+            if own and reload:
+                self._log("info", f"reading all rows, since {reload.reason}")
+            if span.conditions:
+                writer.write_recent(span.conditions, State(), takes_census=False)
             else:
-                changes.removed, changes.added = merge.replace(stage)
-        return changes
+                writer.write_all(by_hashes=False)
+            state = self._advanced(state, span, writer)
+        self._guard(writer.changes, is_refiltered=bool(own and own.fingerprint != choice.fingerprint))
+        self._count(choice, writer.changes)
+        # The run that comes back for the postponed deletes must look for them, whatever `deletesEvery` says.
+        return replace(state, deletes_checked_at=0, keys=None) if writer.changes.postponed else state
 
-    def _differing(self, target: Table, fitted: Fit) -> Scope:
-        live = Selection(target, (), Merge(self._destination, target, fitted.markers).live_conditions())
-        return narrow(self._choice, fitted.pairs, self._source, self._all, self._destination, live)
+    def _resume(
+        self, cursor: Cursor, writer: Writer, state: State, saved: State, *, is_altered: bool
+    ) -> State:
+        """Reads from the saved position. Compares every row if that is due, or the position is in doubt."""
+        takes_census = now() - saved.deletes_checked_at >= (self._task.deletes_every or 0)
+        span = cursor.span(saved, False, scans_anyway=takes_census)
+        reason = resuming.reason_to_compare(self._choice, saved, cursor, self._around.origin, now())
+        if reason is None and span.conditions:
+            takes_census = takes_census and not span.is_unfinished
+            if writer.write_recent(span.conditions, saved, takes_census=takes_census):
+                self._loaded.read = _IN_FULL if saved.is_unfinished else _BY_CURSOR
+                return replace(
+                    self._advanced(state, span, writer),
+                    deletes_checked_at=now() if takes_census else saved.deletes_checked_at,
+                    compared_at=resuming.last_compared(saved),
+                    keys=self._tally(writer, None if is_altered else saved),
+                )
+            reason = "rows have arrived with a cursor older than the lookback"
+        self._log("info", f"comparing all rows, since {reason or 'there is no position to resume from'}")
+        self._loaded.read = _BY_HASHES
+        writer.write_all(by_hashes=True)
+        if span.is_unfinished:
+            span = cursor.span(None, False, scans_anyway=True)
+        return self._advanced(state, span._replace(conditions=()), writer)
 
-    def _catch_up(self, target: Table, fitted: Fit, state: State, changes: Changes) -> bool:
-        """Finds what no cursor shows: by counts, then keys, then rows. Returns whether keys were compared."""
-        merge = Merge(self._destination, target, fitted.markers)
-        expected, present = self._source.count(self._all), merge.live_rows()
-        if present == expected and changes.keys and changes.keys.rows == present:
-            return False
-        if present >= expected:
-            key = [pair for pair in fitted.pairs if pair.target.name in target.key]
-            with self._transfer.staged(self._all, key, target) as (stage, _):
-                changes.removed += (removed := merge.remove_absent(stage))
-            present -= removed
-        if present < expected:
-            self._log("warning", "rows have arrived with a cursor older than the lookback; reading all rows")
-            late = self._change(target, fitted, Span(), state, has_rows=True)
-            changes.added += late.added
-            changes.updated += late.updated
-            changes.removed += late.removed
-        return True
+    def _advanced(self, state: State, span: Span, writer: Writer) -> State:
+        """With how far the cursor has got, and what the next run needs to see behind it."""
+        if self._cursor is None:
+            return state
+        is_whole = not span.conditions
+        return replace(
+            state,
+            position=span.position,
+            mark=span.mark,
+            is_unfinished=span.is_unfinished,
+            highest=self._cursor.highest,
+            top=None if self._cursor.top is None else str(self._cursor.top),
+            census=writer.census or (writer.take_census() if is_whole else None),
+            keys=writer.tally_keys() if is_whole and self._choice.is_tallied else None,
+        )
 
-    def _check_shrinkage(self, before: int, after: int) -> None:
-        if not self._session.options.allow_deletes:
-            guards.check_shrinkage(self._choice, before, after)
+    def _tally(self, writer: Writer, saved: State | None) -> Tally | None:
+        if not self._choice.is_tallied:
+            return None
+        if writer.has_all_keys:
+            return writer.tally_keys()
+        return saved.keys.plus(writer.new_keys) if saved and saved.keys else None
+
+    def _guard(self, changes: Changes, *, is_refiltered: bool) -> None:
+        if changes.before is not None and not self._session.options.allow_deletes:
+            guards.check_losses(
+                self._choice,
+                before=changes.before,
+                removed=changes.removed + changes.postponed,
+                added=changes.added,
+                is_refiltered=is_refiltered,
+            )
+
+    def _count(self, choice: Choice, changes: Changes) -> None:
+        loaded = self._loaded
+        loaded.added += changes.added
+        loaded.updated += changes.updated
+        loaded.removed += changes.removed
+        loaded.has_postponed_deletes = bool(changes.postponed)
+        pairs = 0 if choice.key else min(changes.added, changes.removed)
+        loaded.rows += changes.added + changes.updated + changes.removed - pairs
 
     def _log(self, level: str, message: str) -> None:
         self._session.log(level, f"{self._choice.target}: {message}")

@@ -6,13 +6,16 @@ from decimal import Decimal
 
 from reconciler.data.connector import Connector
 from reconciler.data.drift import Markers
-from reconciler.data.tables import Column, Selection, Table
+from reconciler.data.tables import Column, ForeignKey, Selection, Table
+from reconciler.data.tallies import Tally
 from reconciler.errors import TaskError
 from reconciler.model.column_types import Kind
 
 # Databases limit how deep an expression is, and a chain of ORs is as deep as it is long.
 _TERMS_IN_A_CHAIN = 40
 _MOST_SCANS = 100
+_MOST_MATCHED_BY_VALUE = 1000
+"""Each is tried against every row, so for more it is quicker to write the table anew."""
 _HAVE_UPDATE_FROM = ("postgres", "duckdb", "sqlite", "redshift", "snowflake", "tsql")
 
 
@@ -54,61 +57,88 @@ class Merge:
         for row in rows:
             values = ", ".join(f"{name} = {value}" for name, value in zip(stage.key, row, strict=True))
             fault = "holds NULL" if None in row else f"is not unique: several rows have {values}"
-            raise TaskError(f"{self._target.name}: the key ({', '.join(stage.key)}) {fault} in the source")
+            raise TaskError(
+                f"{self._target.name}: the key ({', '.join(stage.key)}) {fault} in the source; "
+                "name columns that tell the rows apart with `key:`, or say `key: []` to copy them without one"
+            )
 
-    def upsert(self, stage: Table) -> tuple[int, int]:
-        """Returns the rows updated, and the rows added."""
-        values = {c.name: self._of(stage, c) for c in stage.columns if c.name not in stage.key}
+    def update(self, stage: Table) -> int:
+        """Gives rows the stage's values for their key, and revives those that were marked as deleted."""
+        values = self._values(stage, with_key=False)
         reasons = self._differences(stage)
         if deleted := self._markers.deleted:
             values[deleted.name] = self._false
             reasons.append(f"coalesce({self._of(self._target, deleted)}, {self._true}) = {self._true}")
-        condition = f"{self._same_key(stage)} AND {any_of(reasons)}"
-        updated = self._update_from(stage, values, condition) if values else 0
-        return updated, self.insert_absent(stage)
+        return self._update_from(stage, values, f"{self._same_key(stage)} AND {any_of(reasons)}")
 
     def restore_versions(self, stage: Table, cursor: Column) -> int:
         """Gives appended rows the stage's values, where key and cursor are the same."""
-        values = {c.name: self._of(stage, c) for c in stage.columns if c.name not in stage.key}
+        values = self._values(stage, with_key=False)
         return self._update_from(stage, values, self._is_altered_version(stage, cursor))
+
+    def fill_key(self, stage: Table, former_key: tuple[str, ...]) -> None:
+        """Gives rows the columns that their key has gained, from a row of the stage with their former key."""
+        gained = [column for column in stage.key_columns if column.name not in former_key]
+        values = {column.name: self._stored(stage, column) for column in gained}
+        is_unfilled = " OR ".join(f"{self._of(self._target, column)} IS NULL" for column in gained)
+        self._update_from(
+            stage, values, f"{self._same_key(stage._replace(key=former_key))} AND ({is_unfilled})"
+        )
 
     def insert_absent(self, stage: Table) -> int:
         return self.insert(stage, f"NOT EXISTS (SELECT 1 FROM {self._table} WHERE {self._same_key(stage)})")
 
-    def add_versions(self, stage: Table, cursor: Column | None) -> int:
-        """Ends the present version of each changed row, and adds its new one."""
+    def add_versions(self, stage: Table, cursor: Column | None) -> tuple[int, int]:
+        """Ends the present version of each changed row, and adds its new one.
+
+        Returns how many keys changed, and how many are new.
+        """
         _, active, _, end = self._markers
         assert active and end
         since = f"coalesce({self._of(stage, cursor)}, {self._now})" if cursor else self._now
         is_present = f"{self._same_key(stage)} AND {self._is_live()}"
+        ended = 0
         if differences := self._differences(stage):
             values = {end.name: since, active.name: self._false}
-            self._update_from(stage, values, f"{is_present} AND {any_of(differences)}")
-        return self.insert(stage, self._is_new(stage), since)
+            ended = self._update_from(stage, values, f"{is_present} AND {any_of(differences)}")
+        return ended, self.insert(stage, self._is_new(stage), since) - ended
 
-    def remove_absent(self, stage: Table) -> int:
-        """Deletes, marks or ends the rows whose key the stage lacks."""
-        absent = f"{self._is_in_scope()} AND {self._is_absent(stage)}"
+    def count_absent(self, stage: Table) -> int:
+        return self._db.count(self.live_keys().where(self._is_absent(stage)))
+
+    def remove_absent(self, stage: Table, sparing: Sequence[ForeignKey] = ()) -> int:
+        """Deletes, marks or ends the rows whose key the stage lacks, but for those that are referenced."""
+        absent = " AND ".join((self._is_in_scope(), self._is_absent(stage), *map(self._is_unused, sparing)))
         deleted, active, _, end = self._markers
         values = [(deleted, self._true), (end, self._now), (active, self._false)]
         if assignments := ", ".join(f"{self._db.quote(c.name)} = {value}" for c, value in values if c):
             return self._db.execute(f"UPDATE {self._table} SET {assignments} WHERE {absent}")
         return self._db.execute(f"DELETE FROM {self._table} WHERE {absent}")
 
-    def replace(self, stage: Table) -> tuple[int, int]:
-        """For rows without a key. Returns how many went, and how many came."""
-        both, identity = self._both(stage, stage.columns, self._is_in_scope())
-        surplus = f"SELECT sum(side) AS n FROM {both} GROUP BY {identity}"
+    def count_surplus(self, stage: Table, identity: Sequence[Column]) -> tuple[int, int]:
+        """For rows without a key: how many only the table has, and how many only the stage has."""
+        both, groups = self._both(stage, identity, self._is_in_scope())
+        surplus = f"SELECT sum(side) AS n FROM {both} GROUP BY {groups}"
         totals = ", ".join(f"coalesce(sum(CASE WHEN {n} > 0 THEN {n} END), 0)" for n in ("-n", "n"))
         gone, come = map(int, self._db.rows(f"SELECT {totals} FROM ({surplus}) surplus")[0])
-        if gone or come:
-            self._db.execute(f"DELETE FROM {self._table} WHERE {self._is_in_scope()}")
-            self.insert(stage)
         return gone, come
 
-    def remove_surplus(self, stage: Table, row_id: str) -> None:
+    def remove_surplus(self, stage: Table, count: int, existing: Table) -> None:
+        """Deletes the `count` rows that the table holds more often than the stage.
+
+        It may take others with them, so it is to be followed by `append_new`.
+        """
+        row_id = self._db.row_id(existing)
+        if count == self.live_rows() or (not row_id and count > _MOST_MATCHED_BY_VALUE):
+            self._db.execute(f"DELETE FROM {self._table} WHERE {self._is_in_scope()}")
+        elif row_id:
+            self._remove_by_id(stage, row_id)
+        else:
+            self._remove_by_value(stage)
+
+    def _remove_by_id(self, stage: Table, row_id: str) -> None:
         """Deletes the rows that the table holds more often than the stage, and any that share their ids."""
-        both, partition = self._both(stage, stage.columns, self._is_in_scope(), row_id=row_id)
+        both, partition = self._both(stage, stage.columns, self._is_in_scope(), places=("NULL", row_id))
         counted = f"(SELECT place, {_running_sum(partition, 'DESC')} AS n FROM {both}) counted"
         delete, rows = "DELETE", f"FROM {self._table} WHERE {self._is_in_scope()} AND {row_id}"
         if self._db.dialect == "mysql":
@@ -122,7 +152,7 @@ class Merge:
             delete = f"DELETE {self._table}"  # In this form it joins, and runs no subquery for each row.
         self._db.execute(f"{delete} {rows} IN (SELECT place FROM {counted} WHERE n < 0)")
 
-    def remove_surplus_values(self, stage: Table) -> None:
+    def _remove_by_value(self, stage: Table) -> None:
         """For rows without ids: deletes every copy of those that the table holds too often."""
         both, identity = self._both(stage, stage.columns, self._is_in_scope())
         surplus = f"(SELECT {identity} FROM {both} GROUP BY {identity} HAVING sum(side) < 0) surplus"
@@ -137,26 +167,61 @@ class Merge:
 
     def append_new(self, stage: Table, identity: Sequence[Column], cursor: Column | None) -> int:
         """Adds the rows that the stage holds more often than the table does."""
-        recent = self._from_lowest(stage, cursor) if cursor else self._is_in_scope()
-        both, partition = self._both(stage, identity, recent, with_values=True)
-        columns = ", ".join(f"v{number}" for number in range(len(stage.columns)))
-        running = _running_sum(partition, "ASC")
-        return self._db.execute(
-            f"INSERT INTO {self._table} ({self._db.listed(c.name for c in stage.columns)}) SELECT {columns} "
-            f"FROM (SELECT {columns}, {running} AS n FROM {both}) counted WHERE n > 0"
-        )
+        both, partition = self._both(stage, identity, self._reach(stage, cursor), with_values=True)
+        written = [(f"v{n}", column) for n, column in enumerate(stage.columns) if not column.is_computed]
+        names = ", ".join(name for name, _ in written)
+        counted = f"(SELECT {names}, {_running_sum(partition, 'ASC')} AS n FROM {both}) counted"
+        values = {column.name: name for name, column in written}
+        return self._insert(values, f"{counted} WHERE n > 0")
+
+    def tally_new(self, stage: Table, hashes: Column | None, cursor: Column | None) -> Tally:
+        """Counts the stage's rows that are new to the table, and sums their column `hashes` if there is one.
+
+        A row is new by its key or, where the stage has none, by all of its columns.
+        """
+        hashed = self._db.quote(hashes.name) if hashes else "0"
+        if stage.key:
+            rows = f"SELECT 1 AS n, {hashed} AS h FROM {self._db.relation(stage)} WHERE {self._is_new(stage)}"
+        else:
+            both, groups = self._both(
+                stage, stage.columns, self._reach(stage, cursor), places=(hashed, "NULL")
+            )
+            rows = (
+                f"SELECT sum(side) AS n, max(place) AS h FROM {both} GROUP BY {groups} HAVING sum(side) > 0"
+            )
+        totals = (self._db.as_text(f"coalesce(sum({each}), 0)") for each in ("n", "n * h"))
+        return Tally(*map(int, self._db.rows(f"SELECT {', '.join(totals)} FROM ({rows}) arrivals")[0]))
 
     def insert(self, stage: Table, condition: str = "1 = 1", since: str = "NULL") -> int:
-        values = {column.name: self._of(stage, column) for column in stage.columns}
+        values = self._values(stage, with_key=True)
         first = (self._false, self._true, since, None)
         values |= {m.name: value for m, value in zip(self._markers, first, strict=True) if m and value}
+        return self._insert(values, f"{self._db.relation(stage)} WHERE {condition}")
+
+    def _insert(self, values: dict[str, str], rows: str) -> int:
         return self._db.execute(
-            f"INSERT INTO {self._table} ({self._db.listed(values)}) "
-            f"SELECT {', '.join(values.values())} FROM {self._db.relation(stage)} WHERE {condition}"
+            f"INSERT INTO {self._table} ({self._db.listed(values)}) {self._db.overriding_identity}"
+            f"SELECT {', '.join(values.values())} FROM {rows}"
         )
 
+    def _values(self, stage: Table, *, with_key: bool) -> dict[str, str]:
+        """The expression to write to each column that can be written."""
+        return {
+            column.name: self._stored(stage, column)
+            for column in stage.columns
+            if not column.is_computed and (with_key or not (column.name in stage.key or column.is_identity))
+        }
+
+    def _stored(self, stage: Table, column: Column) -> str:
+        return self._db.storable(self._of(stage, column), column)
+
+    def _reach(self, stage: Table, cursor: Column | None) -> str:
+        """A condition that each row of the table meets if it can equal one of the stage's."""
+        if cursor is None:
+            return self._is_in_scope()
+        return f"{self._is_in_scope()} AND ({self._from_lowest(stage, cursor)})"
+
     def _from_lowest(self, stage: Table, cursor: Column) -> str:
-        """The only rows of the table that can equal one of the stage's."""
         name = self._db.quote(cursor.name)
         lowest = self._db.value(f"SELECT {self._db.as_text(f'min({name})')} FROM {self._db.relation(stage)}")
         is_number = lowest is not None and cursor.type.is_exact_number
@@ -164,6 +229,8 @@ class Merge:
 
     def _update_from(self, stage: Table, values: dict[str, str], condition: str) -> int:
         """Sets columns from the stage's row that meets the condition. No one form works everywhere."""
+        if not values:
+            return 0
         quote, table, other = self._db.quote, self._table, self._db.relation(stage)
         if self._db.dialect == "mysql":
             assignments = ", ".join(f"{table}.{quote(name)} = {value}" for name, value in values.items())
@@ -181,16 +248,20 @@ class Merge:
         identity: Sequence[Column],
         condition: str,
         with_values: bool = False,
-        row_id: str = "0",
+        places: tuple[str, str] = ("0", "0"),
     ) -> tuple[str, str]:
-        """The stage's rows (side 1) with the table's (side -1), and the columns that tell equal rows."""
+        """The stage's rows (side 1) with the table's (side -1), and the columns that tell equal rows.
+
+        `places` are the expressions that fill the column `place` on each side.
+        """
         quote = self._db.quote
         items = [f"{self._db.comparable(quote(c.name), c)} AS i{n}" for n, c in enumerate(identity)]
-        items += [f"{quote(c.name)} AS v{n}" for n, c in enumerate(stage.columns) if with_values]
+        if with_values:
+            items += [f"{self._db.storable(quote(c.name), c)} AS v{n}" for n, c in enumerate(stage.columns)]
         select = f"SELECT {', '.join(items)}"
         return (
-            f"({select}, 1 AS side, NULL AS place FROM {self._db.relation(stage)} "
-            f"UNION ALL {select}, -1, {row_id} FROM {self._table} WHERE {condition}) both_sides",
+            f"({select}, 1 AS side, {places[0]} AS place FROM {self._db.relation(stage)} "
+            f"UNION ALL {select}, -1, {places[1]} FROM {self._table} WHERE {condition}) both_sides",
             ", ".join(f"i{n}" for n in range(len(identity))),
         )
 
@@ -198,8 +269,24 @@ class Merge:
         return f"{self._db.quote(table.name.name)}.{self._db.quote(column.name)}"
 
     def _same_key(self, stage: Table) -> str:
-        key = (column for column in stage.columns if column.name in stage.key)
-        return " AND ".join(f"{self._of(self._target, column)} = {self._of(stage, column)}" for column in key)
+        conditions = []
+        for column in (column for column in stage.columns if column.name in stage.key):
+            ours, theirs = self._of(self._target, column), self._stored(stage, column)
+            conditions.append(f"{ours} = {theirs}")
+            # The table's own collation may take two of the source's keys for one.
+            if column.type.kind is Kind.TEXT and (exact := self._db.comparable(ours, column)) != ours:
+                conditions.append(f"{exact} = {self._db.comparable(theirs, column)}")
+        return " AND ".join(conditions)
+
+    def _is_unused(self, reference: ForeignKey) -> str:
+        quote, table = self._db.quote, self._db.quote(self._target.name.name)
+        pairs = zip(reference.columns, reference.parent_columns, strict=True)
+        refers = " AND ".join(f"child_.{quote(own)} = {table}.{quote(other)}" for own, other in pairs)
+        # Through a derived table, since MySQL deletes from no table that a subquery reads.
+        rows = (
+            f"SELECT DISTINCT {self._db.listed(reference.columns)} FROM {self._db.qualified(reference.child)}"
+        )
+        return f"NOT EXISTS (SELECT 1 FROM ({rows}) child_ WHERE {refers})"
 
     def _differences(self, stage: Table) -> list[str]:
         return [

@@ -12,7 +12,6 @@ from reconciler.data.digests import OF_ANY_LENGTH, Digest, digests_for
 from reconciler.data.drift import Pair
 from reconciler.data.tables import Column, Selection
 from reconciler.model.column_types import INTEGER_DIGITS
-from reconciler.model.replicate import Mode
 
 T = TypeVar("T")
 
@@ -103,11 +102,12 @@ def narrow(
     """`theirs` are the source's rows, and `ours` the live rows of the destination `db`."""
     task = choice.task
     is_converted = task.types or task.timezone or task.truncate_text
-    digests = None if is_converted or choice.mode is Mode.APPEND else digests_for(source, db, pairs)
+    digests = None if is_converted else digests_for(source, db, pairs)
     if digests is None:
         return Scope()
     there, here = [pair.source for pair in pairs], [pair.target for pair in pairs]
-    key = [[column.name for column in here].index(name) for name in choice.key]
+    names = [column.name for column in here]
+    key = [names.index(name) for name in choice.key] if set(choice.key) <= set(names) else []
     placing = key or _most_telling(db, ours._replace(columns=here))
     sides = (
         _Side(source, digests[0], theirs._replace(columns=there), here, placing, bool(key)),

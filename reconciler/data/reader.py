@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from reconciler.model.replicate import Csv
 
 
+_SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "pg_catalog", "mysql", "sys")
+
+
 class Result(NamedTuple):
     changed: int
     columns: Sequence[str] = ()
@@ -39,6 +42,8 @@ class Visibility(NamedTuple):
 class Reader(Spelling):
     hashes_rows = False
     """Whether `digests` can hash its rows in place, for less than it costs to read them."""
+    hashes_keys = True
+    """Whether it has an expression for `key_hash`."""
     driver: Any
 
     def __init__(self) -> None:
@@ -77,6 +82,20 @@ class Reader(Spelling):
         """Fixes what reads see. Returns what lets another connection see the same, as `shared`."""
         self.begin()
 
+    def hold(self, selection: Selection) -> object:
+        """Proves that all of the selection's rows can be read, and keeps it so until `release_tables`.
+
+        Raises `StaleSnapshot` if a table has been rewritten since the snapshot began. Returns a value, fit
+        for JSON, that changes when rows may have changed with no write to them, as after a restore.
+        """
+        return [(column.name, column.declared) for column in selection.table.columns]
+
+    def check_snapshot(self) -> None:
+        """After reading: raises `StaleSnapshot` for a table that only a function or a view has led to."""
+
+    def release_tables(self) -> None:
+        """Lets go of the tables that have been read, so that nobody waits for them. The snapshot stays."""
+
     def end_snapshot(self) -> None:
         if self.in_snapshot:
             self.in_snapshot = False
@@ -101,6 +120,10 @@ class Reader(Spelling):
     def schemas(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT schema_name FROM information_schema.schemata")]
 
+    def user_schemas(self) -> Sequence[str | None]:
+        """Without the database's own."""
+        return sorted(name for name in self.schemas() if name.lower() not in _SYSTEM_SCHEMAS)
+
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         raise NotImplementedError
 
@@ -123,6 +146,10 @@ class Reader(Spelling):
     def locate(self, name: TableName) -> TableName:
         """The one spelling of the name of a table to write."""
         return name._replace(schema=None) if name.schema and name.schema == self.default_schema() else name
+
+    def resolve(self, name: TableName) -> TableName:
+        """With the schema in which a statement would find the table."""
+        return name._replace(schema=name.schema or self.default_schema())
 
     # Rows
 

@@ -5,26 +5,24 @@ from dataclasses import replace
 from reconciler.data import guards
 from reconciler.data.comparison import Comparison, Facts
 from reconciler.data.differences import Differences
-from reconciler.data.ledger import Ledger, Owner
+from reconciler.data.job_tables import declared_loads
+from reconciler.data.ledger import Ledger
 from reconciler.data.merging import Merge
 from reconciler.data.tables import Table
 from reconciler.errors import TaskError
 from reconciler.model.replicate import Mode
-from reconciler.model.table_tasks import load_of
+from reconciler.model.table_tasks import Verify
 from reconciler.model.verification import Depth
-
-_MOST_MATCHED_BY_VALUE = 1000
-"""Each is tried against every row, so for more it is quicker to write the table anew."""
 
 
 class Repair(Comparison):
-    def run(self, owner: Owner) -> Facts:
+    def run(self) -> Facts:
         """In a transaction that keeps loads of the table out."""
         with self._compared() as (facts, merge, stage, unmatched):
             if not (stage and (facts["has_discrepancies"] or facts["pending_deletes"])):
                 return facts
             surplus = facts["extra"] + facts["pending_deletes"]
-            self._check_is_allowed(owner, facts["destination_count"], surplus - unmatched)
+            self._check_is_allowed(facts["destination_count"], removed=surplus, added=unmatched)
             if self._is_by_key:
                 repaired = merge.remove_absent(stage) if surplus and not self._looks_beyond_period else 0
                 repaired += self._write_by_key(merge, stage)
@@ -36,33 +34,41 @@ class Repair(Comparison):
         self._note_keys(are_changed=bool(surplus or unmatched))
         return facts | {"repaired": repaired}
 
-    def _check_is_allowed(self, owner: Owner, before: int, lost: int) -> None:
+    def _check_is_allowed(self, before: int, *, removed: int, added: int) -> None:
         """A task that only checks may repair what one other task loads, since it names its own source."""
-        is_checker = not load_of(self._session.job.named_tasks.get(owner.task))
-        is_outdated = False
+        owner = self._owner
+        is_checker = isinstance(self._session.job.named_tasks.get(owner.task), Verify) or not any(
+            declared_loads(self._session)
+        )
+        is_outdated = self._is_redefined and not is_checker
         if not (is_checker and self._is_sole_load) and self._db.has_rows(self._existing):
-            own, _ = guards.claim(self._choice, owner, self._entries, self._session)
-            is_outdated = bool(own and not self._saved)
+            own, _ = guards.claim(self._choice, owner, self._entries, self._session, self._siblings())
+            is_outdated |= bool(own and not self._saved and not self._choice.partition)
         if self._needs_altering or is_outdated:
             raise TaskError("the task or the source has changed since the last load; run the job first")
         if not self._session.options.allow_deletes:
-            guards.check_shrinkage(self._choice, before, before - lost)
+            guards.check_losses(self._choice, before=before, removed=removed, added=added)
+
+    def _siblings(self) -> list[str]:
+        """The job's tasks that have an entry for the table, but for a wildcard's from release 0.1.0."""
+        loads = dict(declared_loads(self._session))
+        return [
+            owner.task
+            for owner, state in self._entries.items()
+            if state.wildcard in loads or (owner.task in loads and not loads[owner.task].is_wildcard)
+        ]
 
     def _write_by_key(self, merge: Merge, stage: Table) -> int:
         if self._choice.mode is Mode.HISTORY:
-            return merge.add_versions(stage, None)
+            return sum(merge.add_versions(stage, None))
         if self._checks.compare is Depth.KEYS and not self._markers.deleted:
             return merge.insert_absent(stage)
-        return sum(merge.upsert(stage))
+        return merge.update(stage) + merge.insert_absent(stage)
 
     def _write_without_key(self, merge: Differences, stage: Table, surplus: int) -> int:
         """Returns how many appended rows got their values back."""
-        if surplus and (row_id := self._db.row_id(self._existing)):
-            merge.remove_surplus(stage, row_id)
-        elif surplus > _MOST_MATCHED_BY_VALUE:
-            merge.replace(stage)
-        elif surplus:
-            merge.remove_surplus_values(stage)
+        if surplus:
+            merge.remove_surplus(stage, surplus, self._existing)
         merge.append_new(stage, self._identity(stage), None)
         versions = self._versions(merge, stage)
         return merge.restore_versions(*versions) if versions else 0

@@ -1,9 +1,9 @@
 """What the tasks of one attempt share: connections, variables, the log, and the signal to stop."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from threading import Lock
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from reconciler.data.connecting import Address, connect
 from reconciler.data.connector import Connector
@@ -11,6 +11,8 @@ from reconciler.errors import TaskError
 from reconciler.model.jobs import Runnable
 from reconciler.model.runs import Order, RunOptions
 from reconciler.model.variables import Value
+
+T = TypeVar("T")
 
 Progress = Callable[[str, int, int | None], None]
 """Takes a table, the rows moved to it so far, and how many are expected."""
@@ -24,6 +26,13 @@ class Outcome(NamedTuple):
     """What it found, as JSON."""
     error: str | None = None
     """Fails the task, and keeps its report."""
+    parts: Sequence["Part"] = ()
+    """What it has found to do. Each is run and reported as a task of its own."""
+
+
+class Part(NamedTuple):
+    name: str
+    perform: Callable[[Progress], Outcome]
 
 
 class Variables(Protocol):
@@ -63,6 +72,8 @@ class Session:
         self._snapshot: Any = None
         self._snapshot_owner: Connector | None = None
         self._snapshot_lock = Lock()
+        self._source_turn = Lock()
+        self._shared: dict[object, Any] = {}
         self._on_stop: list[Callable[[], object]] = []
 
     def address(self, role: str) -> Address:
@@ -87,6 +98,18 @@ class Session:
                 self._snapshot = self._snapshot_owner = None
             raise
         idle.append(connector)
+
+    def shared(self, make: Callable[[Self], T]) -> T:
+        """The one object that `make` gives for this attempt."""
+        with self._snapshot_lock:
+            if make not in self._shared:
+                self._shared[make] = make(self)
+            found: T = self._shared[make]
+        return found
+
+    def turn_at_source(self) -> AbstractContextManager[object]:
+        """Where two connections cannot see one snapshot, parallel loads take turns on one connection."""
+        return nullcontext() if self.address("source").shares_snapshots else self._source_turn
 
     def join_snapshot(self, source: Connector) -> None:
         """Has `source` see what the job's earlier tables saw, as far as its database allows."""

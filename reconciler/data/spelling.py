@@ -41,6 +41,10 @@ class Spelling:
         """The expression that gives the column's exact value to this connector's reader."""
         return self.quote(column.name)
 
+    def storable(self, expression: str, column: Column) -> str:
+        """A staged value, as the column that it is meant for takes it."""
+        return expression
+
     def comparable(self, expression: str, column: Column) -> str:
         """Equal only for values that are the same, whatever the collation."""
         return expression

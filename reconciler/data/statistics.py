@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from reconciler.data.choosing import matching_tables
 from reconciler.data.connector import Connector
+from reconciler.data.job_tables import matching_tables
 from reconciler.data.session import Outcome, Session
 from reconciler.data.tables import Selection, Table
 from reconciler.errors import TaskError, did_you_mean

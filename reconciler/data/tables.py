@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
 from reconciler.errors import TaskError, did_you_mean
 from reconciler.model.column_types import Type
@@ -12,7 +13,10 @@ T = TypeVar("T")
 
 OUR_PREFIX = "_reconcile_"
 """Starts the names of our own tables. No task may write to such a name."""
+LEDGER_COLUMNS = ("table_name", "job", "task", "state")
 STAGE = TableName(None, f"{OUR_PREFIX}stage")
+KEY_STAGE = TableName(None, f"{OUR_PREFIX}stage_keys")
+"""A load may stage its recent rows and all of the source's keys at once."""
 
 
 class Column(NamedTuple):
@@ -29,6 +33,16 @@ class Column(NamedTuple):
     """There were no values to guess from."""
     is_utf8: bool = False
     """Known to be stored as UTF-8, in a database where each column has its own encoding."""
+    is_computed: bool = False
+    """The database works out its values, and refuses any that are written to it."""
+    is_identity: bool = False
+    """The database takes a value for it in a new row, and refuses to update it."""
+    user_type: str = ""
+    """A type of the user's own, such as an enum. Its values travel as text, and are cast to it."""
+    places: int | None = None
+    """How many decimal places it rounds to, where its type is a float that declares some."""
+    alters: str = ""
+    """A regular expression for the values, as text, that the column would change without an error."""
 
     def not_null(self) -> "Column":
         """For a table's definition."""
@@ -45,6 +59,11 @@ class Table(NamedTuple):
     """The tables in that SELECT, as far as we can tell."""
     estimate: int | None = None
     """About how many rows it has, where that costs nothing to know."""
+    is_key_enforced: bool = True
+    """Whether a constraint keeps the key unique over every row that a SELECT of the table gives."""
+    is_view: bool = False
+    may_alter_rows: bool = False
+    """Whether a trigger or a rule may store something other than what is written to it."""
 
     def column(self, name: str) -> Column | None:
         found = pick(name, [column.name for column in self.columns])
@@ -73,6 +92,17 @@ class Selection(NamedTuple):
         return self._replace(conditions=self.conditions + conditions)
 
 
+class ForeignKey(NamedTuple):
+    child: TableName
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+
+
+class StaleSnapshot(Exception):
+    """A table was rewritten or replaced after the snapshot began, so the snapshot would not see its rows."""
+
+
 class WrongGuess(Exception):
     """A late value did not fit a guessed type. The source knows better now, so the load can start again."""
 
@@ -82,3 +112,13 @@ def until_guessed_right(work: Callable[[], T]) -> T:
     while True:
         with suppress(WrongGuess):
             return work()
+
+
+def foreign_keys_in(rows: Sequence[Sequence[Any]]) -> list[ForeignKey]:
+    """Each row is a key's id, and the schema, table and column on the child's side and on the parent's."""
+    keys = []
+    for _, group in groupby(rows, lambda row: row[0]):
+        pairs = list(group)
+        child, parent = TableName(*pairs[0][1:3]), TableName(*pairs[0][4:6])
+        keys.append(ForeignKey(child, tuple(row[3] for row in pairs), parent, tuple(row[6] for row in pairs)))
+    return keys

@@ -10,8 +10,9 @@ from typing import Protocol, runtime_checkable
 from reconciler.data.connector import Connector
 from reconciler.data.drift import Pair
 from reconciler.data.session import Progress, Session
-from reconciler.data.tables import Selection, Table
+from reconciler.data.tables import STAGE, Selection, Table
 from reconciler.model.replicate import Replicate, Unfit
+from reconciler.sql.names import TableName
 
 
 @runtime_checkable
@@ -23,7 +24,7 @@ class Relay(Protocol):
 
 def needs_arrow(task: Replicate, session: Session) -> bool:
     """Bytes can pass through only where no value is to be converted, checked or counted into batches."""
-    is_converted = task.types or task.timezone or task.truncate_text or task.unfit is Unfit.SET_NULL
+    is_converted = task.types or task.timezone or task.truncate_text or task.unfit not in (None, Unfit.FAIL)
     is_postgres = session.address("source").is_postgres and session.address("destination").is_postgres
     return bool(is_converted or task.alter_schema is False or task.batch_size or not is_postgres)
 
@@ -38,10 +39,12 @@ class Transfer:
 
     @contextmanager
     def staged(
-        self, selection: Selection, pairs: Sequence[Pair], target: Table
+        self, selection: Selection, pairs: Sequence[Pair], target: Table, name: TableName = STAGE
     ) -> Iterator[tuple[Table, int]]:
         """A stage with the selection's rows, and their number."""
-        stage = self.destination.create_stage(target._replace(columns=tuple(pair.target for pair in pairs)))
+        stage = self.destination.create_stage(
+            target._replace(columns=tuple(pair.target for pair in pairs)), name
+        )
         if rows := self.copy(selection, pairs, stage, target):
             self.destination.prepare_stage(stage)
         yield stage, rows

@@ -4,39 +4,36 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
-from typing import NamedTuple
 
 from reconciler.data.checking import is_yet_to_be_made
-from reconciler.data.choosing import Choice, choose, is_named, tables_of, target_of
+from reconciler.data.choosing import Choice, choose
 from reconciler.data.comparison import Comparison, Facts
 from reconciler.data.connector import Connector
 from reconciler.data.cursors import Cursor
+from reconciler.data.departures import departed_tables, table_warning
+from reconciler.data.job_tables import TableLoad, declared_loads, is_among, is_named, loads_of, target_of
 from reconciler.data.ledger import Owner
 from reconciler.data.repairing import Repair
-from reconciler.data.replicate import aimed, replicate_table
+from reconciler.data.replicate import aimed, from_a_sound_snapshot, replicate_table
 from reconciler.data.session import Outcome, Progress, Session
 from reconciler.data.tables import until_guessed_right
 from reconciler.data.transfer import Transfer, needs_arrow
 from reconciler.errors import TaskError, did_you_mean
 from reconciler.model.replicate import Mode, Replicate
-from reconciler.model.table_tasks import Verify, load_of
+from reconciler.model.table_tasks import Verify
 from reconciler.model.verification import Checks, Depth, Findings, TableReport
+from reconciler.sql.names import TableName
 from reconciler.timing.instants import SECOND
-
-
-class _Subject(NamedTuple):
-    task: Replicate
-    owner: Owner
 
 
 def verify(task: Verify, name: str, session: Session, progress: Progress) -> Outcome:
     session.end_snapshot()
     if task.against:
-        subjects = [_Subject(task.against.over(session.job.defaults), Owner(session.job.key.label, name))]
+        subjects = [TableLoad(name, task.against.over(session.job.defaults))]
     else:
         subjects = _subjects(task.verify, session)
 
-    def check(subject: _Subject, is_quick: bool = False) -> TableReport | None:
+    def check(subject: TableLoad, is_quick: bool = False) -> TableReport | None:
         return _Check(subject, task, session, progress).report(is_quick)
 
     found = _each(lambda subject: check(subject, task.quick), subjects, task.parallel_tables)
@@ -47,8 +44,10 @@ def verify(task: Verify, name: str, session: Session, progress: Progress) -> Out
             again = _each(check, [subjects[index] for index in suspects], task.parallel_tables)
             reports |= {index: report for index, report in zip(suspects, again, strict=True) if report}
     session.check_not_stopped()
-    tables = list(reports.values())
+    tables = [*reports.values(), *(() if task.against else _departed(task.verify, session))]
     for table in tables:
+        for warning in table.warnings:
+            session.log("warning", warning)
         mended = table.repaired is not None and f"rows repaired: {table.repaired:,}"
         session.log(
             "warning" if table.fault else "info",
@@ -62,34 +61,51 @@ def verify(task: Verify, name: str, session: Session, progress: Progress) -> Out
 def reseed(names: Sequence[str], session: Session, progress: Progress) -> Outcome:
     """Loads tables in full, whatever their cursors say."""
     subjects = _subjects(names, session)
-    for task, _ in subjects:
+    for _, task, _ in subjects:
         if task.mode is Mode.APPEND and not task.cursors:
             raise TaskError(f"{target_of(task, session)} would get all its rows again; use `verify --repair`")
-    return Outcome(sum(replicate_table(task, owner, session, progress) for task, owner in subjects))
+    return Outcome(sum(replicate_table(load, session, progress).rows or 0 for load in subjects))
 
 
-def _subjects(names: Sequence[str], session: Session) -> list[_Subject]:
-    loads = [(name, load) for name, task in session.job.named_tasks.items() if (load := load_of(task))]
-    label = session.job.key.label
-    with session.connection("source") as source:
-        every = [
-            _Subject(each, Owner(label, name))
-            for name, load in loads
-            for each in tables_of(load.over(session.job.defaults), source, session)
-        ]
+def _subjects(names: Sequence[str], session: Session) -> list[TableLoad]:
+    every = _every_load(session)
+    has_loads = any(declared_loads(session))
     for name in names:
         if any(is_named(subject.task, [name], session) for subject in every):
             continue
-        if loads or "*" in name:
+        if has_loads or "*" in name:
             hint = did_you_mean(name, [str(target_of(subject.task, session)) for subject in every])
             raise TaskError(f"{session.job.key} loads no table '{name}'{hint}")
         # A job that only checks: the table has the same name on both sides.
-        every.append(_Subject(Replicate(table=name).over(session.job.defaults), Owner(label, name)))
+        every.append(TableLoad(name, Replicate(table=name).over(session.job.defaults)))
     return [subject for subject in every if is_named(subject.task, names, session)]
 
 
+def _every_load(session: Session) -> list[TableLoad]:
+    with session.connection("source") as source:
+        return [
+            load for name, task in declared_loads(session) for load in loads_of(name, task, source, session)
+        ]
+
+
+def _departed(names: Sequence[str], session: Session) -> Iterator[TableReport]:
+    """A report for each table that a wildcard once filled, and that the source no longer has."""
+    wildcards = [(name, task) for name, task in declared_loads(session) if task.is_wildcard]
+    if not wildcards or is_yet_to_be_made(session.address("destination")):
+        return
+    every, wanted = _every_load(session), [TableName.parse(name) for name in names]
+    with session.connection("destination") as destination:
+        for name, task in wildcards:
+            for table, state in departed_tables(
+                name, task.over(session.job.defaults), every, destination, session
+            ):
+                if is_among(table, wanted):
+                    source = state.source_table or table.name
+                    yield TableReport(name=str(table), source=source, warnings=[table_warning(table)])
+
+
 def _each(
-    check: Callable[[_Subject], TableReport | None], subjects: Sequence[_Subject], width: int
+    check: Callable[[TableLoad], TableReport | None], subjects: Sequence[TableLoad], width: int
 ) -> list[TableReport | None]:
     with ThreadPoolExecutor(width) as pool:
         return list(pool.map(check, subjects))
@@ -102,8 +118,9 @@ def _pause(seconds: float, session: Session) -> None:
 
 
 class _Check:
-    def __init__(self, subject: _Subject, checks: Checks, session: Session, progress: Progress) -> None:
-        self._task, self._owner = subject
+    def __init__(self, subject: TableLoad, checks: Checks, session: Session, progress: Progress) -> None:
+        self._load, self._task = subject, subject.task
+        self._owner = Owner(session.job.key.label, subject.name)
         self._checks, self._session, self._progress = checks, session, progress
         self._with_arrow = checks.compare is not Depth.COUNTS and needs_arrow(self._task, session)
 
@@ -116,18 +133,21 @@ class _Check:
             "is_query": not task.table,
         }
         try:
-            with session.connection("source", self._with_arrow) as source:
-                source.end_snapshot()
-                source.read_files_as(task.csv)
-                found = until_guessed_right(lambda: self._compare(source, is_quick))
+            found = from_a_sound_snapshot(lambda: self._connect_and_compare(is_quick), session)
             if found is None:
                 return None
             if self._checks.repair and found.pop("is_absent", False):
-                found["repaired"] = replicate_table(task, self._owner, session, self._progress)
+                found["repaired"] = replicate_table(self._load, session, self._progress).rows
                 session.end_snapshot()
         except Exception as error:  # Each driver has errors of its own.
             found = {"error": session.variables.redact(str(error).strip())}
         return TableReport(**facts, **found)
+
+    def _connect_and_compare(self, is_quick: bool) -> Facts | None:
+        with self._session.connection("source", self._with_arrow) as source:
+            source.end_snapshot()
+            source.read_files_as(self._task.csv)
+            return until_guessed_right(lambda: self._compare(source, is_quick))
 
     def _compare(self, source: Connector, is_quick: bool) -> Facts | None:
         session, checks = self._session, self._checks
@@ -136,7 +156,8 @@ class _Check:
             return None
         facts = {"has_key": bool(choice.key), "change_tracking": bool(choice.cursor) or choice.is_diff}
         if is_yet_to_be_made(session.address("destination")):
-            return facts | self._all_missing(choice, source)
+            with _snapshot(source, choice, True):
+                return facts | self._all_missing(choice, source)
         with session.connection("destination", self._with_arrow) as destination:
             destination.watchdog.limit = self._task.statement_timeout or 0
             choice = aimed(choice, source, destination)
@@ -145,9 +166,9 @@ class _Check:
                 self._task, destination if is_one_file else source, destination, session, self._progress
             )
             if checks.compare is Depth.COUNTS:
-                with destination.looking_at(choice.target):
+                with destination.looking_at(choice.target), _snapshot(source, choice, not is_one_file):
                     return facts | self._found(choice, transfer, is_quick)
-            with destination.writing(choice.target) as writing, _snapshot(source, not is_one_file):
+            with destination.writing(choice.target) as writing, _snapshot(source, choice, not is_one_file):
                 found = self._found(choice, transfer, is_quick)
                 writing.is_changed = bool(found.get("repaired"))
                 writing.only_looked = not writing.is_changed
@@ -159,9 +180,11 @@ class _Check:
         if not existing:
             return self._all_missing(choice, transfer.source)
         if checks.repair:
-            return Repair(choice, existing, checks, transfer, self._session).run(self._owner)
-        comparison = Comparison(choice, existing, checks, transfer, self._session)
-        return comparison.counts(is_quick) if checks.compare is Depth.COUNTS else comparison.content()
+            repair = Repair(choice, self._owner, existing, checks, transfer, self._session)
+            return repair.run() | {"warnings": repair.warnings}
+        comparison = Comparison(choice, self._owner, existing, checks, transfer, self._session)
+        found = comparison.counts(is_quick) if checks.compare is Depth.COUNTS else comparison.content()
+        return found | {"warnings": comparison.warnings}
 
     def _all_missing(self, choice: Choice, source: Connector) -> Facts:
         count = source.count(Cursor(choice, source).selection if choice.cursor else choice.selection)
@@ -177,10 +200,12 @@ class _Check:
 
 
 @contextmanager
-def _snapshot(source: Connector, is_needed: bool) -> Iterator[None]:
+def _snapshot(source: Connector, choice: Choice, is_needed: bool) -> Iterator[None]:
     """Taken once loads are locked out. An older one would undo what a load has written since."""
     if is_needed:
         source.begin_snapshot(None)
         source.in_snapshot = True
+    source.hold(choice.selection)
     yield
+    source.check_snapshot()
     source.end_snapshot()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
-from reconciler.data.session import Session
+from reconciler.data.session import Outcome, Part, Progress, Session
 from reconciler.errors import ReconcileError
 from reconciler.execution.graph import Graph
 from reconciler.execution.groups import Descriptors
@@ -116,7 +116,10 @@ class Attempt:
 
     def _run_tasks(self) -> str | None:
         """Returns the error that fails the run, if any."""
-        job, only = self._job, self._session.options.tasks
+        job = self._job
+        only = tuple(
+            task for name in self._session.options.tasks for task in job.tasks_behind(name) or (name,)
+        )
         if job.is_graph:
             return self._run_graph(job.named_tasks, Graph(job.named_tasks, job.continue_on_error, only))
         return self._run_in_order(job.named_tasks, 0, job.continue_on_error, only)
@@ -185,11 +188,7 @@ class Attempt:
     def _perform(self, task: Task, started: TaskResult) -> TaskResult:
         name, session = started.name, self._session
 
-        def progress(table: str, rows: int, total: int | None) -> None:
-            self.journal.note(started._replace(rows=rows, total=total, report=json.dumps({"table": table})))
-
-        try:
-            session.check_not_stopped()
+        def work(progress: Progress) -> Outcome:
             if isinstance(task, CallJob):
                 self.journal.log("info", f"{name}: calling job {task.job}")
                 raise _Calling(
@@ -201,6 +200,36 @@ class Attempt:
             outcome = perform(
                 task, Work(session, self._scope, name, progress, self._held, is_before_hook, self._workspace)
             )
+            if not outcome.parts:
+                return outcome
+            self.journal.note(started._replace(report=outcome.report))
+            return outcome._replace(error=self._run_parts(outcome.parts, started.position))
+
+        return self._result_of(work, started)
+
+    def _run_parts(self, parts: Sequence[Part], position: int) -> str | None:
+        """One's failure does not stop the others, and a retry repeats only those that have not succeeded."""
+        errors = []
+        for part in parts:
+            if part.name in self._results:
+                continue
+            self._session.check_not_stopped()
+            result = self._result_of(part.perform, self._begin(part.name, position))
+            self.journal.note(result)
+            self._has_news = True
+            if result.error:
+                errors.append(f"{part.name}: {result.error}")
+        return "; ".join(errors) or None
+
+    def _result_of(self, work: Callable[[Progress], Outcome], started: TaskResult) -> TaskResult:
+        name, session = started.name, self._session
+
+        def progress(table: str, rows: int, total: int | None) -> None:
+            self.journal.note(started._replace(rows=rows, total=total, report=json.dumps({"table": table})))
+
+        try:
+            session.check_not_stopped()
+            outcome = work(progress)
         except _Calling:
             raise
         except Exception as error:

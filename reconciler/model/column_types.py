@@ -73,6 +73,10 @@ class Type(NamedTuple):
         return self.kind is Kind.DECIMAL or self.kind in INTEGER_DIGITS
 
     @property
+    def is_number(self) -> bool:
+        return self.is_exact_number or self.kind in (Kind.REAL, Kind.DOUBLE)
+
+    @property
     def whole_digits(self) -> int:
         return INTEGER_DIGITS.get(self.kind) or (self.size or 0) - self.scale
 

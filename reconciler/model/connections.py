@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
+from urllib.parse import parse_qsl
 
 from pydantic import Field
 
 from reconciler.model.base import ByName, Name, checked_by
 from reconciler.model.resource import Key, Reference, Resource
-from reconciler.model.secrets import REFERENCE, SecretUrl
+from reconciler.model.secrets import REFERENCE, SecretUrl, is_secret_name
 from reconciler.model.variables import Variables
 
 _SCHEME = re.compile(r"[A-Za-z][\w+]*://")
@@ -18,6 +19,12 @@ _CREDENTIALS_AND_OPTIONS = re.compile(r"(?<=://).*@|\?[^@]*$", re.DOTALL)
 def without_credentials(url: str) -> str:
     """What stays the same when a password is changed."""
     return _CREDENTIALS_AND_OPTIONS.sub("", url)
+
+
+def public_options(url: str) -> list[tuple[str, str]]:
+    """The URL's parameters, but for its secrets. One may name another server or database."""
+    options = parse_qsl(url.rpartition("@")[2].partition("?")[2])
+    return sorted((name, value) for name, value in options if not is_secret_name(name))
 
 
 def _check_url(url: str) -> None:

@@ -13,7 +13,7 @@ from reconciler.model.base import ByName, Choice, Duration, FieldError, Many, Na
 from reconciler.model.canvas import Canvas
 from reconciler.model.notifications import Notifications
 from reconciler.model.queues import BUILT_IN_QUEUES, Requirement, queue_key
-from reconciler.model.replicate import Defaults
+from reconciler.model.replicate import Defaults, Replicate
 from reconciler.model.resource import FieldPath, Key, Reference, Resource, Start
 from reconciler.model.schedules import InlineSchedule
 from reconciler.model.table_tasks import Convention
@@ -81,6 +81,13 @@ class Runnable(Resource):
     @cached_property
     def named_tasks(self) -> dict[str, Task]:
         return by_name(self.tasks)
+
+    def tasks_behind(self, name: str) -> list[str]:
+        """The task with this name, or else the wildcards that may find a table by it."""
+        if name in self.named_tasks:
+            return [name]
+        tasks = self.named_tasks.items()
+        return [own for own, task in tasks if isinstance(task, Replicate) and task.may_find(name)]
 
     @property
     def is_graph(self) -> bool:

@@ -1,20 +1,23 @@
 """The task that copies tables."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Final, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from reconciler.model.base import ByName, Choice, Duration, FieldError, Many, Model, Name, Text, checked_by
 from reconciler.model.column_types import parse_type
+from reconciler.model.resource import Key
 from reconciler.model.secrets import SqlText
 from reconciler.model.sql import Dialect
 from reconciler.model.task import Task
+from reconciler.model.variables import PLACEHOLDER
 from reconciler.timing.instants import format_duration, parse_duration, parse_instant
 from reconciler.timing.zones import zone
 
 LOCAL_ZONE = "local"
+NEVER: Final = "never"
 
 _MONTHS = re.compile(r"([0-9]{1,4}) *(?:(months?)|years?)", re.IGNORECASE)
 
@@ -36,6 +39,12 @@ class Deletes(Choice):
 class Unfit(Choice):
     FAIL = "fail"
     SET_NULL = "setNull"
+    ROUND = "round"
+
+
+class OnSchemaChange(Choice):
+    WARN = "warn"
+    FAIL = "fail"
 
 
 def months_in(window: str) -> int:
@@ -54,6 +63,10 @@ def _window(text: str) -> str:
 
 def _lookback(text: str) -> str:
     return str(int(text)) if text.isdecimal() else format_duration(parse_duration(text))
+
+
+def _period(text: str) -> str:
+    return NEVER if text.strip().lower() == NEVER else format_duration(parse_duration(text))
 
 
 def _check_encoding(name: str) -> None:
@@ -119,10 +132,13 @@ class Defaults(Model):
     window: Annotated[str, AfterValidator(_window)] | None = Field(
         None, description="Commit the first load in steps of the cursor, like 30d or 3 months."
     )
+    compare_every: Annotated[str, AfterValidator(_period)] | None = Field(
+        None, description="With a cursor: compare every row this often, or `never`. By default 24h."
+    )
     deletes: Deletes | None = Field(None, description="What to do with rows that the source has lost.")
     deletes_every: Duration | None = Field(None, description="With a cursor: look for deletes this often.")
     max_deletes: Annotated[str, Field(pattern=r"^([0-9]+|[0-9]{1,2}%|100%)$"), _TEXT_OR_NUMBER] | None = (
-        Field(None, description="By how many rows, or what share (80%), one load may shrink the table.")
+        Field(None, description="How many of its rows, or what share (80%), a table may lose in one load.")
     )
     adopt: bool | None = Field(None, description="Take over a table with rows that this task did not load.")
     recreate: bool | None = Field(None, description="Drop the table and make it anew in each run.")
@@ -132,6 +148,9 @@ class Defaults(Model):
     exclude_columns: Many[Name] | None = Field(None, description="Columns to leave out.")
     marker_prefix: Name | None = Field(None, description="Starts the names of the columns that we add.")
     alter_schema: bool | None = Field(None, description="Add and widen columns. By default true.")
+    on_schema_change: OnSchemaChange | None = Field(
+        None, description="What to do when a column or a table leaves the source. By default warn."
+    )
     truncate_text: bool | None = Field(None, description="Cut text that is too long for its column.")
     unfit: Unfit | None = Field(None, description="What to do with a value that its column cannot hold.")
     timezone: Annotated[str, checked_by(lambda name: name == LOCAL_ZONE or zone(name))] | None = Field(
@@ -145,6 +164,8 @@ class Replicate(Defaults, Task):
     """Makes a table in the destination equal to a table or query in the source."""
 
     keys = ("table", "query")
+    is_derived: ClassVar[bool] = False
+    """Whether the table only stands for its query, so that a new query leaves none of the old rows."""
 
     table: Name | None = Field(None, description="The source table, as name or schema.name. * is any text.")
     query: SqlText | None = Field(None, min_length=1, description="A SELECT to copy in place of a table.")
@@ -154,6 +175,9 @@ class Replicate(Defaults, Task):
     rename: ByName[Name] = Field(default_factory=dict, description="New names for columns.")
     types: ByName[TypeName] = Field(default_factory=dict, description="Other types for columns.")
     where: SqlText | None = Field(None, min_length=1, description="A condition that rows must meet.")
+    partition: ByName[Text] = Field(
+        default_factory=dict, description="Load only the rows with these values. The table's others stay."
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -171,6 +195,8 @@ class Replicate(Defaults, Task):
             raise FieldError(f"{self.mode} looks at the whole table, so it takes no cursor", "cursor")
         if self.deletes is Deletes.MARK and self.mode in (Mode.REPLACE, Mode.APPEND):
             raise FieldError(f"{self.mode} does not follow rows, so it cannot mark them", "deletes")
+        if self.partition and self.recreate:
+            raise FieldError("`recreate` would drop the table's other slices", "partition")
         return self
 
     @property
@@ -188,10 +214,48 @@ class Replicate(Defaults, Task):
         unset = {name: value for name, value in defaults or () if getattr(self, name) is None}
         if isinstance(unset.get("cursor"), str):
             unset["cursor"] = (unset["cursor"],)
+        if self.partition:
+            unset.pop("recreate", None)  # It would drop the other slices.
         return self.model_copy(update=unset)
+
+    def may_find(self, name: str) -> bool:
+        """Whether this is a wildcard, and the task of a table that it finds could have this name."""
+        pattern = ".*".join(map(re.escape, PLACEHOLDER.sub("*", self.table or "").split("*")))
+        return self.is_wildcard and bool(re.fullmatch(rf"{pattern}( \(.*\))?", name, re.IGNORECASE))
+
+    def basis(self, source: Key, variables: Mapping[str, str]) -> dict[str, object]:
+        """The parts of the task whose change reloads its table, as far as they are set.
+
+        Plans and loads both go by it. `variables` are those in the files: a value that only a run has, such
+        as its date, is no change of the task.
+        """
+
+        def filled(text: str | None) -> str | None:
+            return text and PLACEHOLDER.sub(lambda match: variables.get(match[1], match[0]), text)
+
+        has_sql = bool(self.query or self.where)
+        aspects: dict[str, tuple[object, ...]] = {
+            "source": (source.name, filled(self.table)),
+            "query": (filled(self.query), self.query and self.dialect),
+            "filter": (filled(self.where), self.start, has_sql and self.dialect, sorted(self.partition)),
+            "columns": (sorted(self.columns), sorted(self.exclude_columns or ()), self.rename),
+            "types": (self.types, self.timezone),
+            "key": (self.key is not None, self.key),
+            "cursor": (self.cursors,),
+            "mode": (None if self.mode is Mode.DIFF else self.mode, self.deletes is Deletes.MARK),
+            "CSV options": (self.csv and self.csv.model_dump(mode="json", exclude_defaults=True),),
+            "truncateText": (self.truncate_text,),
+            "unfit": (None if self.unfit is Unfit.FAIL else self.unfit,),
+        }
+        return {aspect: parts for aspect, parts in aspects.items() if any(parts)}
 
     def default_name(self) -> str:
         return self.to or self.table or ""
 
     def connection_roles(self) -> Iterator[str]:
         yield from ("source", "destination")
+
+
+def changed_aspects(before: Mapping[str, object], after: Mapping[str, object]) -> tuple[str, ...]:
+    """The names of the parts in which two results of `Replicate.basis` differ."""
+    return tuple(aspect for aspect in {**after, **before} if before.get(aspect) != after.get(aspect))

@@ -1,9 +1,10 @@
 """Runs, and what passes between the scheduler and a worker."""
 
+import json
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -95,6 +96,11 @@ class TaskResult(NamedTuple):
     """What it found, as JSON. While it runs, the `table` that it has got to."""
 
     @property
+    def findings(self) -> dict[str, Any]:
+        found: dict[str, Any] = json.loads(self.report or "{}")
+        return found
+
+    @property
     def is_hook(self) -> bool:
         return self.position < 0
 
@@ -138,6 +144,8 @@ class Order(NamedTuple):
     """The tables that another run of the job is reloading."""
     state: str = ""
     """For a system job: where the state is."""
+    parent_spec: str = ""
+    """For a child job that excludes columns: its parent, any of whose tables may have them."""
 
 
 class Call(NamedTuple):

@@ -151,6 +151,11 @@ def child_mark(parent: int, table: str) -> str:
     return f"/jobs/{parent}/{table}"
 
 
+def parent_in(file: str | None) -> int | None:
+    """The parent's id, if this is a child's mark."""
+    return int(file.split("/")[2]) if file and file.startswith("/jobs/") else None
+
+
 def parse_keys(text: str | None) -> list[Key]:
     return list(map(Key._make, json.loads(text))) if text else []
 

@@ -55,6 +55,10 @@ class Reseed(Task):
     """Stands in for a job's tasks in a run that reloads some of its tables. No file declares it."""
 
 
+class _DerivedLoad(Replicate):
+    is_derived = True
+
+
 class Materialize(Task):
     """Keeps the result of a query on the source in a table of the destination."""
 
@@ -68,7 +72,7 @@ class Materialize(Task):
 
     def as_load(self) -> Replicate:
         mode = (Mode.MERGE if self.key else Mode.APPEND) if self.cursor else Mode.REPLACE
-        return Replicate(
+        return _DerivedLoad(
             query=self.query,
             to=self.materialize,
             dialect=self.dialect,

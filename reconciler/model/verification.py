@@ -79,6 +79,8 @@ class TableReport(View):
     rows: Rows = Field(default_factory=Rows)
     is_reseeding: bool = False
     error: str | None = None
+    warnings: list[str] = Field(default_factory=list)
+    """What the comparison did not cover, such as a column that the source no longer has."""
     final_count: int | None = None
     final_pending_changes: int | None = None
     """These two are of the next leg, where another job copies this table on."""

@@ -1,13 +1,12 @@
 """What a change will do to the tables that jobs fill."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from reconciler.model.connections import Connection, without_credentials
+from reconciler.model.connections import Connection, public_options, without_credentials
 from reconciler.model.jobs import Runnable
-from reconciler.model.replicate import Deletes, Mode, Replicate
+from reconciler.model.replicate import Deletes, Mode, Replicate, changed_aspects
 from reconciler.model.resource import Resource
 from reconciler.model.table_tasks import load_of
-from reconciler.model.variables import PLACEHOLDER
 from reconciler.planning.plan import Plan
 
 
@@ -19,11 +18,15 @@ def data_effects(old: Resource, new: Resource, plan: Plan) -> Iterator[str]:
         if (before or after) and not found:
             yield "resets nothing"
     elif isinstance(old, Connection) and isinstance(new, Connection):
-        is_moved = without_credentials(old.url) != without_credentials(new.url)
-        jobs = (declared.resource for declared in plan.desired.resources.values()) if is_moved else ()
-        for job in jobs:
+        if without_credentials(old.url) != without_credentials(new.url):
+            effect = "reloads the tables of {}: its source changed"
+        elif public_options(old.url) != public_options(new.url):
+            effect = "compares the tables of {} with their source: its options changed"
+        else:
+            return
+        for job in (declared.resource for declared in plan.desired.resources.values()):
             if isinstance(job, Runnable) and job.connections.get("source") == new.key and _loads(job):
-                yield f"reloads the tables of {job.key}: its source changed"
+                yield effect.format(job.key)
 
 
 def _loads(job: Runnable) -> dict[tuple[str, str], Replicate]:
@@ -51,9 +54,10 @@ def _table_effects(
         if former is None:
             yield f"loads {table} in full"
         else:
-            then, now = _basis(old, former), _basis(new, task)
-            if changed := [name for name in now if now[name] != then[name]]:
-                yield f"reloads {table}: its {' and '.join(changed)} changed"
+            if changed := changed_aspects(_basis(old, former), _basis(new, task)):
+                verb = "rebuilds" if task.is_derived and "query" in changed else "reloads"
+                yield f"{verb} {table}: its {' and '.join(changed)} changed"
+            yield from _emptied(table, former, task)
             if former.deletes in (Deletes.SKIP, Deletes.MARK) and task.deletes in (None, Deletes.APPLY):
                 yield f"deletes the rows of {table} that the source no longer has"
         if task.recreate and not (former and former.recreate):
@@ -66,17 +70,23 @@ def _table_effects(
 
 
 def _basis(job: Runnable, task: Replicate) -> dict[str, object]:
-    """What a saved cursor rests on."""
+    return task.basis(job.connections["source"], job.variables)
 
-    def filled(text: str | None) -> str | None:
-        return text and PLACEHOLDER.sub(lambda match: job.variables.get(match[1], match[0]), text)
 
-    return {
-        "source": (job.connections.get("source"), filled(task.table)),
-        "query": filled(task.query),
-        "filter": (filled(task.where), task.start),
-        "columns": (sorted(task.columns), task.exclude_columns or (), task.rename, task.types, task.timezone),
-        "key": task.key,
-        "cursor": task.cursors,
-        "mode": (None if task.mode is Mode.DIFF else task.mode, task.deletes is Deletes.MARK),
-    }
+def _emptied(table: str, former: Replicate, task: Replicate) -> Iterator[str]:
+    def folded(names: Iterable[str] | None) -> set[str]:
+        return {name.casefold() for name in names or ()}
+
+    names = [
+        name for name in task.exclude_columns or () if name.casefold() not in folded(former.exclude_columns)
+    ]
+    if task.columns and former.columns:
+        names += [name for name in former.columns if name.casefold() not in folded(task.columns)]
+    columns = [f"column {name}" for name in names]
+    if task.columns and not former.columns:
+        columns.append("each column that `columns` leaves out")
+    keeps_rows = task.mode in (Mode.APPEND, Mode.HISTORY) or task.deletes in (Deletes.SKIP, Deletes.MARK)
+    for column in columns:
+        yield f"empties {column} in {table}" + (
+            ", and fails until a run has --allow-deletes" if keeps_rows else ""
+        )

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 
+from reconciler.model.jobs import Runnable
 from reconciler.model.runs import ASIDE, Order, RunOptions, Status, Trigger
+from reconciler.model.states import parent_in
 from reconciler.scheduling.setup import Setup
 from reconciler.scheduling.turn import Turn
 from reconciler.store import runs
+from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
-from reconciler.store.resources import read_blob
+from reconciler.store.resources import by_id, read_blob
 
 
 def order_for(
@@ -38,6 +41,7 @@ def order_for(
         run.runner,
         starts_at=run.started_at,
         state=turn.tx.location if job.id < 0 else "",
+        parent_spec=_parent_spec(turn, job),
         reseeding=[
             table
             for other in running
@@ -45,3 +49,10 @@ def order_for(
             for table in RunOptions.loads(other.options).reseed
         ],
     )
+
+
+def _parent_spec(turn: Turn, job: Entry[Runnable]) -> str:
+    if not (job.resource.defaults and job.resource.defaults.exclude_columns):
+        return ""
+    parent = parent_in(by_id(turn.tx, job.id).file)
+    return "" if parent is None else turn.catalog.by_id(parent).spec

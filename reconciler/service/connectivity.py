@@ -48,10 +48,11 @@ class _Trial:
         order = self._order(job, {role: self._url(key) for role, key in job.connections.items()})
         scope = Scope(order, RunOptions(), job.name)
         with Session(job, order, RunOptions(), scope, lambda level, message: None) as session:
+            names = {id(task): name for name, task in job.named_tasks.items()}
             for path, task in job.all_tasks():
                 if isinstance(task, Replicate) and not _needs_run_time_values(task, scope):
                     with self._noting(declared, path, scope):
-                        check_task(task, session)
+                        check_task(task, names.get(id(task), task.default_name()), session)
 
     def works(self, key: Key, job: Runnable | None) -> bool:
         if key in self._known and key not in self._verdicts:

@@ -200,7 +200,7 @@ def _check(job: Runnable, options: RunOptions) -> None:
     for task in options.tasks:
         if job.matillion:
             raise ReconcileError(f"{job.key} is made of components, and runs only whole")
-        if task not in job.named_tasks:
+        if not job.tasks_behind(task):
             hint = did_you_mean(task, job.named_tasks) or f"; it has {', '.join(job.named_tasks)}"
             raise ReconcileError(f"{job.key} has no task '{task}'{hint}")
     try:
@@ -219,7 +219,7 @@ def _with_followers(job: Runnable, tasks: tuple[str, ...]) -> tuple[str, ...]:
                 followers[need.task].append(name)
     else:
         followers |= {name: [following] for name, following in pairwise(names)}
-    chosen, unvisited = dict.fromkeys(tasks), list(tasks)
+    chosen, unvisited = dict.fromkeys(tasks), [task for name in tasks for task in job.tasks_behind(name)]
     while unvisited:
         for follower in followers.get(unvisited.pop(), ()):
             if follower not in chosen:

@@ -49,7 +49,7 @@ class JobStatus(View):
     last_run: RunView | None
     next_at: Timestamp | None
     notes: list[str]
-    """Pauses, gaps, and schedules that fail or have stopped."""
+    """Pauses, gaps, warnings, and schedules that fail or have stopped."""
 
 
 class StatusView(View):
@@ -127,6 +127,10 @@ class Statuses(Editing):
                     notes=list(filter(None, notes)),
                 )
             )
+        warnings = runs.warnings_of(tx, [status.last_run.id for status in statuses if status.last_run])
+        for status in statuses:
+            if status.last_run:
+                status.notes.extend(f"warning: {text}" for text in warnings.get(status.last_run.id, ()))
         return statuses
 
 

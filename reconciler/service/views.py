@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from pydantic import Field
+
 from reconciler.model.base import Timestamp, View
 from reconciler.model.kinds import from_spec
 from reconciler.model.resource import Key
@@ -39,7 +41,7 @@ class TaskView(View):
     ended_at: Timestamp | None
     error: str | None
     report: dict[str, Any] | None = None
-    """What a `verify`, `statistics` or upkeep task found."""
+    """What a load did, or what a `verify`, `statistics` or upkeep task found."""
 
 
 class AttemptView(View):
@@ -54,6 +56,8 @@ class RunDetail(RunView):
     tasks: list[TaskView]
     earlier_attempts: list[AttemptView]
     batch: str | None
+    warnings: list[str] = Field(default_factory=list)
+    """What has gone stale, such as a column that the source no longer has."""
 
 
 class LineView(View):
@@ -96,7 +100,9 @@ def run_view(row: Row) -> RunView:
 
 
 def run_detail(tx: Transaction, row: Row) -> RunDetail:
-    tasks = sorted((task for _, task in runs.latest_tasks(tx, row.id)), key=_in_order_of_running)
+    results = [task for _, task in runs.latest_tasks(tx, row.id)]
+    # A wildcard's tables stand in its place.
+    tasks = sorted((task for task in results if not task.findings.get("parts")), key=_in_order_of_running)
     attempts = (attempt for attempt in history.earlier_attempts(tx, row.id) if attempt.number < row.attempt)
     return RunDetail(
         **dict(run_view(row)),
@@ -105,6 +111,7 @@ def run_detail(tx: Transaction, row: Row) -> RunDetail:
         ],
         earlier_attempts=[AttemptView(**attempt._asdict()) for attempt in attempts],
         batch=row.batch,
+        warnings=[warning for task in results for warning in task.findings.get("warnings", ())],
     )
 
 
@@ -113,5 +120,5 @@ def last_success_at(tx: Transaction, job_id: int) -> Instant | None:
     return success.ended_at if success else None
 
 
-def _in_order_of_running(task: TaskResult) -> tuple[bool, int]:
-    return task.is_after_hook, task.position
+def _in_order_of_running(task: TaskResult) -> tuple[bool, int, int, str]:
+    return task.is_after_hook, task.position, task.started_at or 0, task.name

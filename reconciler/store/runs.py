@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from sqlalchemy import and_, bindparam, func, insert, literal_column, select, update
 
 from reconciler.model.runs import ASIDE, LogLine, Status, TaskResult
@@ -62,6 +62,7 @@ _CALLED_BY = (
 )
 _ARCHIVE = Upsert(attempts)
 _SAVE_TASK, _ADD_LOG = Upsert(task_results), insert(logs).inline()
+_IDS_AT_ONCE = 5000
 _TASKS = (
     select(_t.attempt, *(_t[field] for field in TaskResult._fields))
     .where(_t.run_id == bindparam("run"))
@@ -170,6 +171,18 @@ def latest_tasks(tx: Transaction, run_id: int) -> list[tuple[int, TaskResult]]:
     """Each task's latest result, with the attempt that gave it."""
     latest = {row.name: (row.attempt, TaskResult._make(row[1:])) for row in tx.rows(_TASKS, run=run_id)}
     return sorted(latest.values(), key=lambda pair: pair[1].position)
+
+
+def warnings_of(tx: Transaction, run_ids: Sequence[int]) -> dict[int, list[str]]:
+    """What the tasks of these runs warned of, by run."""
+    warnings: dict[int, list[str]] = {}
+    for start in range(0, len(run_ids), _IDS_AT_ONCE):
+        query = select(_t.run_id, _t.report).where(
+            _t.run_id.in_(run_ids[start : start + _IDS_AT_ONCE]), _t.report.contains('"warnings"')
+        )
+        for run_id, report in tx.connection.execute(query):
+            warnings.setdefault(run_id, []).extend(from_json(report).get("warnings", ()))
+    return {run_id: list(dict.fromkeys(texts)) for run_id, texts in warnings.items()}
 
 
 def add_log(tx: Transaction, run_id: int, lines: Sequence[LogLine]) -> None:

@@ -78,6 +78,8 @@ def test_random_tables_with_each_types_extremes_arrive_exactly(between, source, 
     copy, chance = between(source, destination), random.Random(f"{source} {destination}")
     # A plain CSV file has no way to write bytes.
     types = [type_ for type_ in EXTREMES if (source, type_) != ("csv", "blob")]
+    if destination == "sqlite":
+        types.remove("decimal(38,10)")  # It has no number with so many digits, and refuses them.
     chance.shuffle(types)
     columns = {"id": "bigint"} | {f"c{number}": type_ for number, type_ in enumerate(types)}
 

@@ -215,7 +215,7 @@ def test_a_wildcard_reports_the_progress_of_each_table_by_name(between, monkeypa
     copy.source.put("b", {"id": "bigint"}, [(1,)])
     monkeypatch.setattr(Journal, "note", lambda _, result: notes.append(result))
     copy.run(table="*")
-    moved = [(json.loads(note.report)["table"], note.rows) for note in notes if note.report]
+    moved = [(json.loads(note.report)["table"], note.rows) for note in notes if "table" in note.findings]
     assert moved == [("a", 0), ("a", 2), ("b", 0), ("b", 1)]
 
 

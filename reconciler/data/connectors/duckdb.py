@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain, groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
@@ -16,7 +18,7 @@ from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector, ValueLimits
 from reconciler.data.connectors.duckdb_settings import Settings, Stretch, Stretches
 from reconciler.data.reader import Result
-from reconciler.data.tables import OUR_PREFIX, STAGE, Column, Selection, Table
+from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, Selection, Table
 from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, known_type
 from reconciler.sql.names import TableName, pick
 
@@ -44,7 +46,7 @@ _SPELT = (Kind.TEXT, Kind.TIME, Kind.UUID, Kind.JSON)
 class DuckDb(Connector):
     dialect = "duckdb"
     limits = ValueLimits(days=None, takes_packed_uuids=True)
-    ignores_case = True
+    ignores_case = ignores_table_case = True
     hashes_rows = True
 
     def __init__(self, path: str, settings: Mapping[str, str]) -> None:
@@ -98,12 +100,25 @@ class DuckDb(Connector):
 
     def describe(self, name: TableName) -> Table | None:
         is_it = f"{self._in(name.schema)} AND table_name = {self.literal(name.name)}"
-        sizes = self.rows(f"SELECT estimated_size FROM duckdb_tables() WHERE {is_it}")
+        sizes = self.rows(f"SELECT estimated_size, sql FROM duckdb_tables() WHERE {is_it}")
         if not sizes and name.name not in DuckDb.tables(self, name.schema, views=True):
             return None
         rows = self.rows(f"DESCRIBE {self.qualified(name)}")
-        key = tuple(row[0] for row in rows if row[3] == "PRI")
-        return Table(name, _columns(rows), key, estimate=sizes[0][0] if sizes else None)
+        if (
+            not sizes
+        ):  # A view passes on its tables' PRI, though a join may repeat it, so nothing enforces it.
+            key = tuple(row[0] for row in rows if row[3] == "PRI")
+            return Table(name, _columns(rows), key, is_key_enforced=False, is_view=True)
+        estimate, definition = sizes[0]
+        columns = _columns(rows)
+        if "GENERATED ALWAYS" in definition:
+            columns = tuple(c._replace(is_computed=_is_generated(c, definition)) for c in columns)
+        return Table(name, columns, tuple(row[0] for row in rows if row[3] == "PRI"), estimate=estimate)
+
+    def hold(self, selection: Selection) -> object:
+        views = self.rows("SELECT sql FROM duckdb_views() WHERE NOT internal ORDER BY 1")
+        reads_views = selection.table.query or selection.table.is_view
+        return [Path(self._path).stat().st_ino, super().hold(selection), views if reads_views else None]
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
         return _columns(self.rows(f"DESCRIBE SELECT * FROM (\n{query}\n)"))
@@ -139,7 +154,7 @@ class DuckDb(Connector):
         return super().column_for(column, dialect, key_size)
 
     def append(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
-        is_stored = self._path != ":memory:" and table.name != STAGE
+        is_stored = self._path != ":memory:" and table.name not in (STAGE, KEY_STAGE)
         for stretch, some in groupby(batches, Stretches()):
             if stretch is Stretch.WIDE:
                 self._settings.skip_log()
@@ -163,6 +178,15 @@ class DuckDb(Connector):
         self.execute(f"INSERT INTO {self.qualified(table.name)} ({names}) SELECT * FROM {view}")
         self.driver.unregister(view)
 
+    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
+        """DuckDB drops no constraint, so the table is copied."""
+        if key:
+            super().set_primary_key(table, key)
+            return
+        copy = self.scratch_name(table, "new")
+        self.execute(f"CREATE TABLE {self.qualified(copy)} AS FROM {self.qualified(table)}")
+        self.swap(copy, table)
+
     def key_hash(self, key: Sequence[Column]) -> str:
         return f"(hash({self.listed(column.name for column in key)}) % {2**32})"
 
@@ -170,6 +194,11 @@ class DuckDb(Connector):
         """Joins use no index here."""
         if is_unique:
             super().index(table)
+
+
+def _is_generated(column: Column, definition: str) -> bool:
+    name = rf'"?{re.escape(column.name)}"?'
+    return bool(re.search(rf"[(,] ?{name} {re.escape(column.declared)} GENERATED ALWAYS", definition))
 
 
 def _columns(described: Sequence[Sequence[Any]]) -> tuple[Column, ...]:

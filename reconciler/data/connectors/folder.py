@@ -1,6 +1,6 @@
 """A folder of CSV and Parquet files, one for each table. A scratch DuckDB does whatever needs SQL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ _ROWS_IN_A_GROUP = 65_536
 
 class _Scratch(DuckDb):
     limits = ValueLimits(takes_packed_uuids=True)
-    hashes_rows = False
+    hashes_rows = ignores_table_case = False
 
     def __init__(self, address: Address) -> None:
         self._folder = Folder(address)
@@ -46,10 +46,26 @@ class _Scratch(DuckDb):
     def place(self) -> str:
         return self._folder.place
 
+    def user_schemas(self) -> Sequence[str | None]:
+        return [None, *sorted(self._folder.subfolders())]
+
+    def identity_of(self, name: TableName) -> TableName:
+        name = _with_suffix_joined(name)
+        return super().identity_of(name._replace(name=stem(name.name)))
+
+    def has_table(self, name: TableName) -> bool:
+        return self._folder.file_of(name) is not None
+
+    def ledger_rows(self, ledger: TableName) -> Sequence[Sequence[str]]:
+        return [
+            (stem(file), *entry)
+            for file in self._folder.files(ledger.schema)
+            for entry in self._folder.notes("/".join(filter(None, (ledger.schema, file)))).get("loads", ())
+        ]
+
     def locate(self, name: TableName) -> TableName:
         """A schema is a subfolder, and a suffix is no part of a table's name."""
-        if stem(f".{name.name}") == "":
-            name = TableName(None, f"{name.schema}.{name.name}")
+        name = _with_suffix_joined(name)
         self._suffix = name.name[len(stem(name.name)) :] or f".{self._folder.format}"
         return name._replace(name=stem(name.name))
 
@@ -117,7 +133,15 @@ class FolderSource(_Scratch):
         name = TableName(subfolder or None, stem(file))
         if name not in self._files:
             self._files[name] = self._open(path)
-        return Table(name, self._files[name].columns, tuple(self._folder.notes(path).get("key", ())))
+        columns, key = self._files[name].columns, tuple(self._folder.notes(path).get("key", ()))
+        is_whole = {column.name for column in columns}.issuperset(key)
+        return Table(name, columns, key if is_whole else (), is_key_enforced=False)
+
+    def hold(self, selection: Selection) -> object:
+        """Any row of a file that has been written anew may differ, whatever its cursor says."""
+        table = selection.table
+        paths = (self._folder.file_of(name) for name in (table.reads if table.query else (table.name,)))
+        return [self._folder.version(path) for path in paths if path]
 
     def relation(self, table: Table) -> str:
         if not table.query and table.name not in self._imported:
@@ -224,6 +248,11 @@ class FolderDestination(_Scratch):
         note(
             entries, size=self._folder.size(path) if is_changed or old.get("is_writing") else old.get("size")
         )
+
+
+def _with_suffix_joined(name: TableName) -> TableName:
+    """`orders.csv` reads as the table csv in the schema orders."""
+    return TableName(None, f"{name.schema}.{name.name}") if stem(f".{name.name}") == "" else name
 
 
 def connect(address: Address) -> Connector:

@@ -16,7 +16,7 @@ from reconciler.data.connectors.generic_types import Types
 from reconciler.data.connectors.generic_values import guessed_column, plain
 from reconciler.data.reader import Result
 from reconciler.data.spelling import Literal
-from reconciler.data.tables import Column, Selection, Table
+from reconciler.data.tables import OUR_PREFIX, STAGE, Column, Selection, Table
 from reconciler.data.tallies import Tally
 from reconciler.errors import TaskError
 from reconciler.model.column_types import Kind, Type
@@ -45,7 +45,7 @@ _IN_UTC = {
 
 class Generic(Connector):
     limits = ValueLimits(holds_nul=False, holds_nan=False, holds_infinity=False)
-    adds_key_later = False
+    adds_key_later = hashes_keys = False
     distinct = "({0} <> {1} OR ({0} IS NULL AND {1} IS NOT NULL) OR ({0} IS NOT NULL AND {1} IS NULL))"
 
     def __init__(self, address: Address) -> None:
@@ -68,6 +68,7 @@ class Generic(Connector):
         self._types = Types(self._sql, self.dialect)
         self.longest_name = self._sql.max_identifier_length
         self.ignores_case = self.dialect in ("mysql", "tsql", "sqlite")
+        self.ignores_table_case = self.dialect in ("tsql", "sqlite")
         self.has_transactional_ddl = self.dialect in _TRANSACTIONAL_DDL
         if self.dialect in _IN_UTC:
             self.execute(_IN_UTC[self.dialect])
@@ -120,7 +121,7 @@ class Generic(Connector):
     def place(self) -> str:
         """In the words of the database's own connector, where it has one."""
         queries = {
-            "postgres": "SELECT pg_postmaster_start_time() || ' ' || current_database()",
+            "postgres": "SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()",
             "mysql": "SELECT CONCAT_WS(' ', @@hostname, @@port, @@datadir)",
             "sqlite": "SELECT file FROM pragma_database_list",
         }
@@ -247,9 +248,10 @@ class Generic(Connector):
             with _plain_errors():
                 self.driver.execute(insert, batch.rename_columns([c.key for c in columns]).to_pylist())
 
-    def create_stage(self, table: Table) -> Table:
+    def create_stage(self, table: Table, name: TableName = STAGE) -> Table:
         """A real table, since temporary ones differ everywhere. The next load drops one that a crash left."""
-        stage = table._replace(name=self.scratch_name(table.name, f"stage{len(self._spent)}"))
+        purpose = f"{name.name.removeprefix(OUR_PREFIX)}{len(self._spent)}"
+        stage = self.stage_for(table, self.scratch_name(table.name, purpose))
         self.drop(stage.name)
         self.create(stage, is_unique=False)
         if self.dialect not in ("snowflake", "redshift"):

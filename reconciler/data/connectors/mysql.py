@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -16,10 +17,19 @@ from MySQLdb.constants import CLIENT
 from reconciler.data import liveness
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.connectors.mysql_settings import pinned_settings
 from reconciler.data.liveness import Activity, Liveness
 from reconciler.data.reader import Result
 from reconciler.data.spelling import Literal
-from reconciler.data.tables import OUR_PREFIX, Column, Selection, Table
+from reconciler.data.tables import (
+    OUR_PREFIX,
+    Column,
+    ForeignKey,
+    Selection,
+    StaleSnapshot,
+    Table,
+    foreign_keys_in,
+)
 from reconciler.errors import TaskError
 from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, known_type
 from reconciler.sql.names import TableName
@@ -27,8 +37,18 @@ from reconciler.sql.names import TableName
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SETTINGS = """SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 3600,
-sql_mode = CONCAT(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), ',STRICT_ALL_TABLES')"""
+_SETTINGS = "SET NAMES utf8mb4, autocommit = 1"
+_ROUNDED = re.compile(r"(?:float|double)\(\d+,(\d+)\)")
+# What these types would change without a warning, even in strict mode.
+_ALTERED = {"char": " $", "year": "^[1-9][0-9]?$"}
+_CONVERTING = ("char", "enum", "set", "binary", "year", "bit", "timestamp")
+_ROW_IDS = ("my_row_id", f"{OUR_PREFIX}row_id")
+"""The invisible keys that the server, or we, give to a table without one."""
+_TABLE_HAS_CHANGED = 1412
+_FOREIGN_KEYS = """SELECT CONCAT(constraint_schema, '.', table_name, '.', constraint_name),
+table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
+FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND table_schema = {}
+ORDER BY 1, ordinal_position"""
 _UNSIGNED = {"smallint": Type(Kind.INTEGER), "int": Type(Kind.BIGINT), "bigint": decimal(20)}
 _TYPES = {
     "float": Type(Kind.REAL),
@@ -97,7 +117,13 @@ class MySql(Connector):
         self._liveness = Liveness()
         self._liveness.watch(self.driver.fileno(), self._activity)
         self.execute(_SETTINGS)
-        self._facts = self.rows(f"SELECT {_PLACE}, DATABASE(), VERSION(), @@local_infile, CONNECTION_ID()")[0]
+        self._facts = self.rows(
+            f"SELECT {_PLACE}, DATABASE(), VERSION(), @@local_infile, CONNECTION_ID(), @@sql_mode, "
+            "@@lower_case_table_names LIMIT 1"
+        )[0]
+        self.ignores_table_case = self._facts[6] != "0"
+        self._snapshot_began = ""
+        self.execute(pinned_settings(self._facts[5], is_mariadb="MariaDB" in self._facts[2]))
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         try:
@@ -117,7 +143,7 @@ class MySql(Connector):
                     "SQL may not read this machine's files with LOAD DATA LOCAL; "
                     "load the file with a `table` task from a file:// connection"
                 ) from None
-            raise TaskError(str(error.args[-1])) from None
+            raise _error_of(error) from None
         return result
 
     def begin(self, to_write: bool = False) -> None:
@@ -131,7 +157,30 @@ class MySql(Connector):
 
     def begin_snapshot(self, shared: Any) -> None:
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self._snapshot_began = self.value("SELECT NOW()")
         self.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+        self.execute("SAVEPOINT unlocked")
+
+    def hold(self, selection: Selection) -> object:
+        """InnoDB itself refuses a rewritten table, but not one that has been renamed into another's place."""
+        table = selection.table
+        self.execute(f"{self.select(selection)} LIMIT 0")
+        facts: list[object] = [self._facts[0], super().hold(selection)]
+        for name in table.reads if table.query else (table.name,):
+            where = self._is_table(name)
+            definition = f"(SELECT view_definition FROM information_schema.views WHERE {where})"
+            query = f"SELECT create_time, table_schema, {definition}, create_time <= NOW()"
+            for made, schema, view, is_past in self.rows(
+                f"{query} FROM information_schema.tables WHERE {where}"
+            ):
+                if is_past == "1" and made > self._snapshot_began:
+                    raise StaleSnapshot(f"{name} was altered or replaced")
+                facts += [made, schema, view]
+        return facts
+
+    def release_tables(self) -> None:
+        if self.in_snapshot:
+            self.execute("ROLLBACK TO unlocked")
 
     @contextmanager
     def writing(self, table: TableName) -> Iterator[Writing]:
@@ -188,17 +237,51 @@ class MySql(Connector):
         query = f"SELECT table_name FROM information_schema.tables WHERE {here}"
         return [name for (name,) in self.rows(query + " AND table_type != 'VIEW'" * (not views))]
 
-    def describe(self, name: TableName) -> Table | None:
+    def _is_table(self, name: TableName) -> str:
         schema = self.literal(name.schema or self.default_schema())
-        is_it = f"table_schema = {schema} AND table_name = {self.literal(name.name)}"
-        sizes = self.rows(f"SELECT table_rows FROM information_schema.tables WHERE {is_it}")
-        if not sizes:
+        return f"table_schema = {schema} AND table_name = {self.literal(name.name)}"
+
+    def describe(self, name: TableName) -> Table | None:
+        is_it = self._is_table(name)
+        found = self.rows(
+            f"SELECT table_rows, table_type, engine FROM information_schema.tables WHERE {is_it}"
+        )
+        if not found:
             return None
+        (size, kind, engine), columns = found[0], self._columns(name)
         keys = (
             f"SELECT column_name FROM information_schema.statistics WHERE {is_it} AND index_name = 'PRIMARY'"
         )
-        key = tuple(name for (name,) in self.rows(f"{keys} ORDER BY seq_in_index"))
-        return Table(name, self._columns(name), key, estimate=int(sizes[0][0] or 0) or None)
+        # A key may have columns that no SELECT * gives, such as the server's own row id.
+        shown = {column.name for column in columns}
+        key = tuple(name for (name,) in self.rows(f"{keys} ORDER BY seq_in_index") if name in shown)
+        return Table(
+            name,
+            columns,
+            key,
+            estimate=int(size or 0) or None,
+            is_key_enforced=engine in ("InnoDB", "MyISAM", "Aria", "MEMORY", "ROCKSDB"),
+            is_view=kind == "VIEW",
+            may_alter_rows=True,  # Only a user who may make triggers can see them.
+        )
+
+    def foreign_keys(self) -> Sequence[ForeignKey]:
+        """Those in the default database and in any that holds a ledger, since listing all would take long."""
+        ledgers = "SELECT table_schema FROM information_schema.tables WHERE table_name = '_reconcile_loads'"
+        schemas = {self.default_schema(), *(schema for (schema,) in self.rows(ledgers))}
+        queries = (_FOREIGN_KEYS.format(self.literal(schema)) for schema in schemas if schema)
+        return [key for query in queries for key in foreign_keys_in(self.rows(query))]
+
+    def check_writable(self, table: Table) -> None:
+        lacking = self.rows(
+            "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
+            f"WHERE {self._is_table(table.name)} AND transactions = 'NO'"
+        )
+        for (engine,) in lacking:
+            raise TaskError(
+                f"{table.name} is stored by {engine}, which cannot undo a failed load; "
+                f"run ALTER TABLE {self.qualified(table.name)} ENGINE = InnoDB"
+            )
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
         name = TableName(None, f"{OUR_PREFIX}query")
@@ -212,14 +295,12 @@ class MySql(Connector):
     def _columns(self, table: TableName) -> tuple[Column, ...]:
         rows = self.rows(f"SHOW FULL COLUMNS FROM {self.qualified(table)}")
         return tuple(
-            Column(
-                name,
-                _type_of(declared),
-                declared,
+            _column(name, declared, extra)._replace(
                 is_required=(nullable, default, extra) == ("NO", None, ""),
                 is_utf8=(collation or "").startswith("utf8"),
             )
             for name, declared, collation, nullable, _, default, extra, *_ in rows
+            if not (name in _ROW_IDS and "INVISIBLE" in extra)
         )
 
     def quote(self, name: str) -> str:
@@ -266,7 +347,7 @@ class MySql(Connector):
                 result = self.driver.use_result()
             yield from self._liveness.receiving(batches_of(result.fetch_row, convert))
         except MySQLdb.Error as error:
-            raise TaskError(str(error.args[-1])) from None
+            raise _error_of(error) from None
 
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
         kind, room = type_.kind, _KEY_CHARACTERS // (key_size or 1)
@@ -281,6 +362,11 @@ class MySql(Connector):
         else:
             declared = _DECLARED.get(kind, kind.value)
         return declared, _type_of(declared)
+
+    def stage_column(self, column: Column, key_size: int) -> Column:
+        if column.places is None and _base_name(column.declared) not in _CONVERTING:
+            return column
+        return column._replace(declared=self.declare(column.type, key_size)[0])
 
     def definition(self, table: Table, is_unique: bool) -> str:
         collation = "utf8mb4_nopad_bin" if "MariaDB" in self._facts[2] else "utf8mb4_0900_bin"
@@ -334,6 +420,25 @@ class MySql(Connector):
 
     def allow_nulls(self, table: TableName, column: Column) -> None:
         self.widen_column(table, column._replace(is_required=False))
+
+
+def _error_of(error: Any) -> Exception:
+    if error.args[0] == _TABLE_HAS_CHANGED:
+        return StaleSnapshot("a table was rewritten or replaced")
+    return TaskError(str(error.args[-1]))
+
+
+def _column(name: str, declared: str, extra: str) -> Column:
+    rounded = _ROUNDED.match(declared)
+    places = int(rounded[1]) if rounded else None
+    return Column(
+        name,
+        _type_of(declared),
+        declared,
+        is_computed=any(kind in extra for kind in ("VIRTUAL GENERATED", "STORED GENERATED")),
+        places=places,
+        alters=_ALTERED.get(_base_name(declared), "") if places is None else rf"\.\d{{{places + 1}}}\d*$",
+    )
 
 
 def _text(value: bytes | str | None) -> str | None:

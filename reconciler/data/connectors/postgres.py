@@ -7,27 +7,61 @@ from typing import Any, NamedTuple
 
 from reconciler.data.connector import Connector, ValueLimits, Writing
 from reconciler.data.connectors.postgres_probe import IDENTITY, Identity, activity, with_connect_timeout
+from reconciler.data.connectors.postgres_settings import pinned_settings, split_row_security
 from reconciler.data.liveness import Liveness
 from reconciler.data.reader import Visibility
-from reconciler.data.tables import Column, Table
+from reconciler.data.spelling import Literal
+from reconciler.data.tables import Column, ForeignKey, Selection, StaleSnapshot, Table, foreign_keys_in
+from reconciler.errors import TaskError
 from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, TEXT, Kind, Type, known_type
 from reconciler.sql.names import TableName
 
-SETTINGS = """SET TimeZone = 'UTC'; SET client_encoding = 'UTF8'; SET DateStyle = 'ISO';
-SET standard_conforming_strings = on; SET extra_float_digits = 3"""
 # A domain is read as its base type. Other types of the user's own, such as enums, may not exist elsewhere.
-DECLARED = """CASE WHEN base.oid < 10000 AND base.typsend <> 0 AND base.typname NOT LIKE 'reg%'
+DECLARED = """CASE WHEN base.oid < 10000 AND base.typsend <> 0 AND base.typname !~ '^_?(reg|aclitem)'
 THEN format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE {modifier} END)
 ELSE 'text' END"""
 TYPES = """pg_type own ON own.oid = {type}
 JOIN pg_type base ON base.oid = CASE WHEN own.typtype = 'd' THEN own.typbasetype ELSE own.oid END"""
 
-_COLUMNS = f"""SELECT attname::text, {DECLARED.format(modifier="atttypmod")},
-attnotnull AND NOT atthasdef AND attidentity = '',
+_TABLE = f"""SELECT class.oid IS NOT NULL, reltuples::bigint, relkind IN ('v', 'f'),
+relkind = 'p' OR NOT (relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = class.oid)),
+relkind <> 'r' OR relhasrules OR relhassubclass
+  OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = class.oid AND NOT tgisinternal),
 (SELECT array_position((indkey::int2[])[0:indnkeyatts - 1], attnum) FROM pg_index
- WHERE indrelid = attrelid AND indisprimary), reltuples::bigint
-FROM pg_attribute JOIN pg_class class ON class.oid = attrelid JOIN {TYPES.format(type="atttypid")}
-WHERE attrelid = to_regclass({{}}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+ WHERE indrelid = attrelid AND indisprimary),
+attname::text, {DECLARED.format(modifier="atttypmod")}, format_type(base.oid, NULL),
+attnotnull AND NOT atthasdef AND attidentity = '', attidentity = 'a',
+coalesce(to_jsonb(attribute) ->> 'attgenerated', '') <> ''
+FROM to_regclass({{}}) named(oid) LEFT JOIN pg_class class ON class.oid = named.oid
+LEFT JOIN (pg_attribute attribute JOIN {TYPES.format(type="atttypid")})
+  ON attrelid = class.oid AND attnum > 0 AND NOT attisdropped
+WHERE named.oid IS NOT NULL ORDER BY attnum"""
+# Catalogue tables are read as of the snapshot, and functions such as pg_relation_filenode answer as of now.
+# The tables that a query has touched are those that it has locked, behind any view or partition.
+_TABLES_HELD = """SELECT min(relation::regclass::text) FILTER (WHERE class.oid IS NULL
+  OR (relfilenode <> 0 AND relfilenode <> pg_relation_filenode(relation))
+  OR format('%I.%I', nspname, relname) <> (pg_identify_object('pg_class'::regclass, relation, 0)).identity),
+concat_ws(' ', current_user, extract(epoch FROM pg_postmaster_start_time()), current_database(),
+  string_agg(concat_ws(' ', relation, relfilenode, relrowsecurity,
+    (SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod,
+       (SELECT string_agg(enumlabel, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = atttypid)),
+       ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = relation AND attnum > 0),
+    (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_rewrite WHERE ev_class = relation),
+    (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_policy WHERE polrelid = relation)),
+    ' ' ORDER BY relation))
+FROM (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384) held
+LEFT JOIN pg_class class ON class.oid = relation LEFT JOIN pg_namespace space ON space.oid = relnamespace
+WHERE (pg_identify_object('pg_class'::regclass, relation, 0)).type NOT IN ('index', 'toast table')"""
+_FOREIGN_KEYS = """SELECT con.oid::bigint, child_space.nspname::text, child.relname::text, own.attname::text,
+parent_space.nspname::text, parent.relname::text, other.attname::text
+FROM pg_constraint con CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY pair(own, other, place)
+JOIN pg_class child ON child.oid = conrelid
+JOIN pg_namespace child_space ON child_space.oid = child.relnamespace
+JOIN pg_class parent ON parent.oid = confrelid
+JOIN pg_namespace parent_space ON parent_space.oid = parent.relnamespace
+JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = pair.own
+JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = pair.other
+WHERE contype = 'f' AND conparentid = 0 AND has_table_privilege(conrelid, 'SELECT') ORDER BY 1, place"""
 # Any role can see these locks, and a transaction holds one from its start, before it has written.
 _OTHERS_AT_WORK = """SELECT pg_is_in_recovery() OR EXISTS (
 SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -70,11 +104,14 @@ class Postgres(Connector):
     limits = ValueLimits(holds_nul=False, days=(-2_440_588, 106_751_990), takes_packed_uuids=True)
     longest_name = 63
     hashes_rows = True
+    overriding_identity = "OVERRIDING SYSTEM VALUE "
     _snapshot: Snapshot
 
     def __init__(self, url: str) -> None:
         super().__init__()
+        url, self._obeys_row_security = split_row_security(url)
         self.url = with_connect_timeout(url)
+        self._may_read_unheld_tables = False
         self.liveness = Liveness()
         self._identity: Identity | None = None
 
@@ -82,7 +119,7 @@ class Postgres(Connector):
         """To be called once the driver has connected, with the descriptor of its socket."""
         if socket is not None:
             self.liveness.watch(socket, lambda: activity(self.url, self._identity))
-        self.execute(SETTINGS)
+        self.execute("SET client_encoding = 'UTF8'")
         self._identity = Identity(*self._facts[4:])
         if int(self._facts[2]) >= 140_000 and "linux" in self._facts[3]:
             # So that the server stops work, and lets go of its locks, when our process is killed.
@@ -90,20 +127,71 @@ class Postgres(Connector):
 
     @cached_property
     def _facts(self) -> Sequence[Any]:
-        place = "pg_postmaster_start_time() || ' ' || current_database()"
+        place = "extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()"
         version = "current_setting('server_version_num')"
         return self.rows(f"SELECT {place}, current_schema()::text, {version}, version(), {IDENTITY}")[0]
 
+    def begin(self, to_write: bool = False) -> None:
+        """A load must see what the last holder of its table's lock wrote, whatever level is the default."""
+        self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._settings}" if to_write else "BEGIN")
+
+    @property
+    def _settings(self) -> str:
+        """For one transaction, so that they neither leak nor get lost behind a pooler."""
+        return pinned_settings("SET LOCAL", int(self._facts[2]), self._obeys_row_security)
+
     def begin_snapshot(self, shared: Snapshot | None) -> Snapshot:
-        others_at_work = self.value(_OTHERS_AT_WORK)
-        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._settings}"
         if shared and shared.name:
-            self.execute(f"SET TRANSACTION SNAPSHOT {self.literal(shared.name)}")
+            self.execute(f"{begin}; SET TRANSACTION SNAPSHOT {self.literal(shared.name)}")
             self._snapshot = shared
         else:
+            others_at_work = self.value(_OTHERS_AT_WORK)
+            self.execute(begin)
             name, horizon, next_id = self.rows(_SNAPSHOT)[0]
             self._snapshot = Snapshot(name, horizon, others_at_work or horizon != next_id)
+        self.execute("SAVEPOINT unlocked")
         return self._snapshot
+
+    def hold(self, selection: Selection) -> object:
+        """TRUNCATE and some forms of ALTER leave a table that an older snapshot sees as empty."""
+        with self.naming_row_security():
+            self.execute(f"ROLLBACK TO unlocked; {self.select(selection)} LIMIT 0")
+        self._may_read_unheld_tables = bool(selection.table.query) or selection.table.is_view
+        return self._tables_held()
+
+    def check_snapshot(self) -> None:
+        if self._may_read_unheld_tables:
+            self._tables_held()
+
+    def _tables_held(self) -> str:
+        stale, description = self.rows(_TABLES_HELD)[0]
+        if stale:
+            raise StaleSnapshot(f"{stale} was rewritten or replaced")
+        return str(description)
+
+    def release_tables(self) -> None:
+        if self.in_snapshot:
+            self.execute("ROLLBACK TO unlocked")
+
+    @contextmanager
+    def naming_row_security(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each driver has errors of its own.
+            if "row-level security" not in str(error):
+                raise
+            raise TaskError(
+                f"{str(error).splitlines()[0]}, and the rows that it hides would be taken for deleted. Read "
+                "as a role with BYPASSRLS or, if only the visible rows are meant, add ?row_security=on to "
+                "the URL"
+            ) from None
+
+    @contextmanager
+    def looking_at(self, table: TableName) -> Iterator[None]:
+        self.begin(to_write=True)
+        yield
+        self.commit()
 
     @contextmanager
     def writing(self, table: TableName) -> Iterator[Writing]:
@@ -121,26 +209,61 @@ class Postgres(Connector):
     def schemas(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT nspname::text FROM pg_namespace")]
 
+    def user_schemas(self) -> Sequence[str | None]:
+        return [name for name in super().user_schemas() if name and not name.startswith("pg_")]
+
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         kinds = (
             "relkind IN ('r', 'p', 'v', 'm', 'f')"
             if views
-            else "relkind IN ('r', 'p') AND NOT relispartition"
+            else "relkind IN ('r', 'p') AND NOT relispartition AND EXISTS "
+            "(SELECT FROM pg_attribute WHERE attrelid = class.oid AND attnum > 0 AND NOT attisdropped)"
         )
-        query = "SELECT relname::text FROM pg_class JOIN pg_namespace space ON space.oid = relnamespace"
+        query = "SELECT relname::text FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace"
         here = self.literal(schema or self.default_schema())
         return [name for (name,) in self.rows(f"{query} WHERE nspname = {here} AND {kinds}")]
 
     def describe(self, name: TableName) -> Table | None:
-        rows = self.rows(_COLUMNS.format(self.literal(self.qualified(name))))
-        key = tuple(name for _, name in sorted((row[3], row[0]) for row in rows if row[3] is not None))
-        columns = tuple(column_of(*row[:3]) for row in rows)
-        return Table(name, columns, key, estimate=max(rows[0][4], 0) or None) if rows else None
+        rows = self.rows(_TABLE.format(self.literal(self.qualified(name))))
+        if not rows:
+            return None
+        is_in_snapshot, estimate, is_view, is_key_enforced, may_alter_rows = rows[0][:5]
+        if not is_in_snapshot:
+            raise StaleSnapshot(f"{name} was made or replaced")
+        return Table(
+            name,
+            tuple(_described(*row[6:]) for row in rows if row[6] is not None),
+            key=tuple(name for _, name in sorted((row[5], row[6]) for row in rows if row[5] is not None)),
+            estimate=max(estimate, 0) or None,
+            is_key_enforced=is_key_enforced,
+            is_view=is_view,
+            may_alter_rows=may_alter_rows or any(row[8] == "money" for row in rows),
+        )
+
+    def resolve(self, name: TableName) -> TableName:
+        found = self.rows(
+            "SELECT nspname::text FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace "
+            f"WHERE class.oid = to_regclass({self.literal(self.qualified(name))})"
+        )
+        return name._replace(schema=found[0][0]) if found else super().resolve(name)
+
+    def foreign_keys(self) -> Sequence[ForeignKey]:
+        return foreign_keys_in(self.rows(_FOREIGN_KEYS))
+
+    def literal(self, value: Literal) -> str:
+        """The same whatever `standard_conforming_strings` says."""
+        text = super().literal(value)
+        return "E" + text.replace("\\", "\\\\") if "\\" in text else text
+
+    def storable(self, expression: str, column: Column) -> str:
+        return f"CAST({expression} AS {column.user_type})" if column.user_type else expression
 
     def comparable(self, expression: str, column: Column) -> str:
         """Some types have no equality, and for others 1.0 equals 1.00."""
-        is_loose = column.is_opaque or column.type in (NUMERIC, Type(Kind.JSON))
-        return self.as_text(expression) if is_loose else expression
+        if column.type == NUMERIC:
+            return self.as_text(f"CAST({expression} AS numeric)")  # It may be money.
+        is_loose = column.is_opaque or column.user_type or column.type == Type(Kind.JSON)
+        return self.as_text(self.storable(expression, column)) if is_loose else expression
 
     def visibility(self, table: Table, mark: str | None) -> Visibility | None:
         """Each row carries the id of the transaction that wrote it, however long that stayed open."""
@@ -170,7 +293,7 @@ class Postgres(Connector):
 
     def column_for(self, column: Column, dialect: str, key_size: int = 0) -> Column:
         if dialect == self.dialect and column.declared:
-            return column._replace(is_required=False)
+            return Column(column.name, column.type, column.declared, column.is_opaque)
         return super().column_for(column, dialect, key_size)
 
     def key_hash(self, key: Sequence[Column]) -> str:
@@ -183,6 +306,33 @@ class Postgres(Connector):
                 else f'hashtextextended({name}::text COLLATE "C", {seed})'
             )
         return f"({seed} & {2**32 - 1})"
+
+    def create(self, table: Table, is_unique: bool = True) -> None:
+        super().create(table, is_unique)
+        if not (table.key and is_unique):
+            self._identify_by_whole_rows(table.name)
+
+    def allow_changes_without_key(self, table: TableName) -> None:
+        """A published table takes no UPDATE or DELETE unless its rows can be told apart."""
+        if self.rows(
+            f"SELECT 1 FROM pg_class WHERE oid = to_regclass({self.literal(self.qualified(table))}) AND "
+            "relreplident = 'd' AND pg_has_role(relowner, 'USAGE') AND EXISTS (SELECT FROM pg_publication) "
+            "AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)"
+        ):
+            self._identify_by_whole_rows(table)
+
+    def _identify_by_whole_rows(self, table: TableName) -> None:
+        self.execute(f"ALTER TABLE {self.qualified(table)} REPLICA IDENTITY FULL")
+
+    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
+        if key:
+            super().set_primary_key(table, key)
+            return
+        name = self.value(
+            "SELECT conname::text FROM pg_constraint "
+            f"WHERE conrelid = to_regclass({self.literal(self.qualified(table))}) AND contype = 'p'"
+        )
+        self.execute(f"ALTER TABLE {self.qualified(table)} DROP CONSTRAINT {self.quote(name)}")
 
     def prepare_stage(self, stage: Table) -> None:
         self.execute(
@@ -199,7 +349,18 @@ class Postgres(Connector):
             self.execute(script)
 
 
-def column_of(name: str, declared: str, is_required: bool = False) -> Column:
+def _described(
+    name: str, declared: str, own_type: str, is_required: bool, is_identity: bool, is_computed: bool
+) -> Column:
+    return column_of(name, declared)._replace(
+        user_type=own_type if declared == "text" != own_type else "",
+        is_required=is_required,
+        is_identity=is_identity,
+        is_computed=is_computed,
+    )
+
+
+def column_of(name: str, declared: str) -> Column:
     declared = "numeric" if declared == "money" else declared
     type_ = known_type(declared)
-    return Column(name, type_ or TEXT, declared, is_opaque=type_ is None, is_required=is_required)
+    return Column(name, type_ or TEXT, declared, is_opaque=type_ is None)

@@ -18,7 +18,7 @@ from reconciler.data.connectors.postgres import Postgres
 from reconciler.data.connectors.postgres_probe import SocketMark
 from reconciler.data.reader import Result
 from reconciler.data.row_batches import batch_bytes
-from reconciler.data.tables import OUR_PREFIX, STAGE, Column, Selection, Table
+from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, Selection, Table
 from reconciler.errors import TaskError
 from reconciler.model.column_types import MOMENTS, NUMERIC, Kind
 from reconciler.sql.names import TableName
@@ -117,7 +117,7 @@ class ArrowPostgres(Postgres):
         if (first := next(encoded, None)) is None:
             return
         options = {"target_table": table.name.name, "mode": "adbc.ingest.mode.append"}
-        if table.name in (_INBOX, STAGE):
+        if table.name in (_INBOX, STAGE, KEY_STAGE):
             options["temporary"] = "true"
         elif table.name.schema:
             options["target_db_schema"] = table.name.schema

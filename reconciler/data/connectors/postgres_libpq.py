@@ -50,7 +50,7 @@ class LibpqPostgres(Postgres):
         super().close()
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
-        with self.liveness:
+        with self.liveness, self.naming_row_security():
             result = self.driver.execute(f"SELECT * FROM (\n{query}\n) query LIMIT 0".encode()).pgresult
         fields = range(result.nfields)
         values = ", ".join(f"({n}, {result.ftype(n)}, {result.fmod(n)})" for n in fields)

@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.data.connecting import Address
@@ -44,6 +45,8 @@ _AFFINITIES = {
     "TEXT": Kind.TEXT,
     "BLOB": Kind.BINARY,
 }
+_NUMBER = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
+"""Text that a column of numeric affinity turns into a number."""
 _BY_STORAGE = {
     "integer": Type(Kind.BIGINT),
     "real": Type(Kind.DOUBLE),
@@ -54,8 +57,8 @@ _BY_STORAGE = {
 
 class Sqlite(Connector):
     dialect = "sqlite"
-    limits = ValueLimits(holds_nan=False, holds_long_times=True)
-    ignores_case = True
+    limits = ValueLimits(holds_nan=False, holds_long_times=True, decimals_are_floats=True)
+    ignores_case = ignores_table_case = True
     adds_key_later = False
     distinct = "{} IS NOT {}"
 
@@ -86,11 +89,21 @@ class Sqlite(Connector):
     def place(self) -> str:
         return f"sqlite {os.path.realpath(self._path)}"
 
+    def hold(self, selection: Selection) -> object:
+        """Any change of the schema counts, since SQLite cannot tell which table it touched."""
+        return [Path(self._path).stat().st_ino, self.value("PRAGMA schema_version"), super().hold(selection)]
+
     def default_schema(self) -> str:
         return "main"
 
     def schemas(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT name FROM pragma_database_list")]
+
+    def user_schemas(self) -> Sequence[str | None]:
+        return ["main"]
+
+    def identity_of(self, name: TableName) -> TableName:
+        return super().identity_of(TableName(None, _flattened(name)))
 
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         kinds = "'table', 'view'" if views else "'table'"
@@ -101,7 +114,7 @@ class Sqlite(Connector):
         """SQLite has no schemas, so one becomes a prefix."""
         if name.schema and name.schema not in ("main", "dbo") and name.schema in self.schemas():
             return name
-        flat = name.name if name.schema in (None, "main", "dbo") else f"{name.schema}_{name.name}"
+        flat = _flattened(name)
         return TableName(None, pick(flat, self.tables(None)) or flat)
 
     def describe(self, name: TableName) -> Table | None:
@@ -109,11 +122,31 @@ class Sqlite(Connector):
             return None
         where = f"{self.literal(name.name)}, {self.literal(name.schema)}"
         rows = self.rows(
-            f'SELECT name, type, "notnull", pk FROM pragma_table_xinfo({where}) WHERE hidden != 1'
+            f'SELECT name, type, "notnull", pk, hidden FROM pragma_table_xinfo({where}) WHERE hidden != 1'
         )
         key = tuple(row[0] for row in sorted(rows, key=lambda row: row[3]) if row[3])
-        columns = tuple(self._column(name, *row[:3]) for row in rows)
-        return Table(name, columns, key) if rows else None
+        columns = tuple(self._column(name, *row[:3])._replace(is_computed=bool(row[4])) for row in rows)
+        if not rows:
+            return None
+        listing = f"SELECT type FROM sqlite_master WHERE tbl_name = {self.literal(name.name)} COLLATE NOCASE"
+        kinds = {kind for (kind,) in self.rows(listing)}
+        # Two spellings of one time are two keys here, and so are 1 and '1' in a column without a type.
+        is_plain = (
+            c.type.kind in (Kind.BIGINT, Kind.TEXT) and not c.is_guess for c in columns if c.name in key
+        )
+        return Table(
+            name,
+            columns,
+            key,
+            is_key_enforced=all(is_plain),
+            is_view="view" in kinds,
+            # A constraint may say ON CONFLICT IGNORE or REPLACE.
+            may_alter_rows="trigger" in kinds or self._resolves_conflicts(name),
+        )
+
+    def _resolves_conflicts(self, name: TableName) -> bool:
+        is_it = f"name = {self.literal(name.name)} COLLATE NOCASE"
+        return bool(self.rows(f"SELECT 1 FROM sqlite_master WHERE {is_it} AND sql LIKE '%CONFLICT%'"))
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
         name = TableName("temp", f"{OUR_PREFIX}query")
@@ -126,7 +159,8 @@ class Sqlite(Connector):
     def _column(self, table: TableName, name: str, declared: str, is_required: int) -> Column:
         column = Column(name, _type_of(declared) or TEXT, declared, is_required=bool(is_required))
         if not self._is_source:
-            return column
+            is_text = column.type.kind in (Kind.TEXT, Kind.JSON)
+            return column._replace(alters=_NUMBER) if is_text and _has_numeric_affinity(declared) else column
         values = f"FROM {self.qualified(table)} WHERE {self.quote(name)} IS NOT NULL"
         if _type_of(declared) is None:
             storage = sorted(
@@ -161,6 +195,9 @@ class Sqlite(Connector):
         kind = _WIDEST.get(type_.kind, type_.kind)
         return _DECLARED.get(kind, kind.upper()), Type(kind)
 
+    def stage_column(self, column: Column, key_size: int) -> Column:
+        return column._replace(declared="TEXT") if column.alters else column
+
     def append(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
         from reconciler.data.connectors.sqlite_values import rows_of
 
@@ -185,30 +222,50 @@ class Sqlite(Connector):
         self.execute("PRAGMA legacy_alter_table = OFF")
 
     def widen_column(self, table: TableName, column: Column) -> None:
-        self._rebuild(table, column)
+        self._rebuild(table, changed=column)
 
     def allow_nulls(self, table: TableName, column: Column) -> None:
-        self._rebuild(table, column._replace(is_required=False))
+        self._rebuild(table, changed=column._replace(is_required=False))
 
-    def _rebuild(self, name: TableName, changed: Column) -> None:
+    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
+        self._rebuild(table, key=key)
+
+    def _rebuild(
+        self, name: TableName, changed: Column | None = None, key: tuple[str, ...] | None = None
+    ) -> None:
         """SQLite cannot alter a column. This is the way that its manual gives: copy the table."""
         old = self.describe(name)
         assert old
         listing = f"FROM sqlite_master WHERE tbl_name = {self.literal(name.name)} AND sql IS NOT NULL"
         (definition,), *dependents = self.rows(f"SELECT sql {listing} ORDER BY type != 'table'")
         if _CONSTRAINTS.search(code_of(definition, self.dialect)):
+            part = f"column {changed.name}" if changed else "the primary key"
             raise TaskError(
-                f"{name}: column {changed.name} must be altered, which in SQLite would lose the table's "
+                f"{name}: {part} must be altered, which in SQLite would lose the table's "
                 "constraints and defaults; alter it yourself, or say `alterSchema: false`"
             )
-        kept = (changed if column.name == changed.name else column for column in old.columns)
+        kept = (changed if changed and column.name == changed.name else column for column in old.columns)
         columns = tuple(column.not_null() if column.is_required else column for column in kept)
-        new = old._replace(name=self.scratch_name(name, "new"), columns=columns)
+        new = old._replace(
+            name=self.scratch_name(name, "new"), columns=columns, key=old.key if key is None else key
+        )
         self.create(new)
         self.execute(f"INSERT INTO {self.qualified(new.name)} SELECT * FROM {self.qualified(name)}")
         self.swap(new.name, name)
         for (sql,) in dependents:
             self.execute(sql)
+
+
+def _flattened(name: TableName) -> str:
+    return name.name if name.schema in (None, "main", "dbo") else f"{name.schema}_{name.name}"
+
+
+def _has_numeric_affinity(declared: str) -> bool:
+    """By SQLite's own rule, under which STRING and JSON are numeric."""
+    words = declared.upper()
+    return "INT" in words or bool(
+        words and not any(word in words for word in ("CHAR", "CLOB", "TEXT", "BLOB"))
+    )
 
 
 def _type_of(declared: str) -> Type | None:

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from reconciler.data.connector import Connector
 from reconciler.data.row_batches import Rows, batches_of, exact_array, text_array
 from reconciler.data.tables import Column, Selection
-from reconciler.errors import TaskError
 from reconciler.model.column_types import MOMENTS, Kind
 
 _EXACT_IN_A_FLOAT = 15
@@ -65,24 +64,15 @@ def _stored(values: pa.Array, column: Column) -> list[Any]:
             pc.replace_substring(values, "Z", "+00:00") if column.type.kind is Kind.TIMESTAMPTZ else values
         )
     elif column.type.kind is Kind.DECIMAL:
-        is_exact = "BLOB" in column.declared.upper() or "TEXT" in column.declared.upper()
-        return [text and _number(text, column, is_exact) for text in values.cast(pa.string()).to_pylist()]
+        return [text and _number(text) for text in values.cast(pa.string()).to_pylist()]
     stored: list[Any] = values.to_pylist()
     return stored
 
 
-def _number(text: str, column: Column, keeps_text: bool) -> int | float | str:
-    """A number where one is exact, so that SQL can compare it. Otherwise its digits."""
+def _number(text: str) -> int | float:
+    """The caster has refused each number that is neither exactly."""
     if len(text) <= _EXACT_IN_A_FLOAT and "." in text:
         return float(text)
     number = Decimal(text)
-    if not number.is_finite():
-        return str(number)
-    if number == number.to_integral_value() and -(2**63) <= number < 2**63:
-        return int(number)
-    if Decimal(repr(float(number))) == number:
-        return float(number)
-    if not keeps_text:
-        raise TaskError(f"column {column.name} would round {text}; declare it as DECIMAL_BLOB or TEXT")
-    digits = format(number, "f")
-    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    is_integer = number == number.to_integral_value() and -(2**63) <= number < 2**63
+    return int(number) if is_integer else float(number)

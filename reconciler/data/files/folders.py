@@ -77,6 +77,11 @@ class Folder:
         size: int | None = self._files.get_file_info(self._full(path)).size
         return size
 
+    def version(self, path: str) -> tuple[int | None, int | None]:
+        """The file's size, and when it was written."""
+        entry = self._files.get_file_info(self._full(path))
+        return entry.size, entry.mtime_ns
+
     def stream(self, path: str) -> Any:
         return self._files.open_input_stream(self._full(path))
 
