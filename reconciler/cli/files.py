@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.options import IgnoreUnresolved, Output, Source, instant_option
-from reconciler.cli.output import Format, plural, show
+from reconciler.cli.output import Format, plural, show, warn
 from reconciler.cli.review import Review, ReviewOutput, failures_as
 from reconciler.timing.instants import format_instant, now, whole_seconds
 
@@ -38,13 +38,14 @@ def validate(
 
     with failures_as(output, path):
         desired = read_folder(path)
-        files.validate(desired, ignore_unresolved, connect)
+        warnings = files.validate(desired, ignore_unresolved, connect)
     count = len(desired.resources)
     show(
         output.plain,
-        {"resources": count, "problems": []},
+        {"resources": count, "problems": []} | ({"warnings": warnings} if warnings else {}),
         lambda _: [f"No problems in {plural(count, 'resource')}."],
     )
+    warn(warnings)
 
 
 @app.command(epilog="Example: `reconcile schemas .schemas`")

@@ -7,30 +7,45 @@ from urllib.parse import quote
 
 from reconciler.errors import ReconcileError
 from reconciler.execution.secrets import resolve_url
-from reconciler.model.notifications import Notification
+from reconciler.model.notifications import Addressed, Notification, Tone
+from reconciler.model.urls import with_password_encoded
 
 SMTP_VARIABLE = "RECONCILE_SMTP_URL"
+_WEBHOOK_SECONDS = 30
 
 
-def send(notification: Notification, root: str, title: str, body: str) -> None:
+def send(notification: Notification, root: str, title: str, body: str, tone: Tone) -> None:
     if notification.system_log:
         import syslog
 
         syslog.openlog("reconcile")
-        is_good_news = title.endswith(("succeeded", "recovered"))
-        syslog.syslog(
-            syslog.LOG_INFO if is_good_news else syslog.LOG_ERR, " ".join(f"{title}: {body}".split())
-        )
+        priorities = {Tone.FAILURE: syslog.LOG_ERR, Tone.WARNING: syslog.LOG_WARNING}
+        syslog.syslog(priorities.get(tone, syslog.LOG_INFO), " ".join(f"{title}: {body}".split()))
         return
-    from apprise import Apprise, NotifyFormat
+    from apprise import Apprise, NotifyFormat, NotifyType
 
     sender = Apprise()
     url = _mail_url(notification) if notification.email else resolve_url(notification.url or "", root)
-    # Apprise knows some services by their own https URLs. Any other gets JSON.
-    if not (sender.add(url) or (url.startswith("http") and sender.add(url.replace("http", "json", 1)))):
+    if sender.add(url):  # It knows some services by their own https URLs.
+        kind = NotifyType(tone.value)
+        if not sender.notify(title=title, body=body, notify_type=kind, body_format=NotifyFormat.TEXT):
+            raise ReconcileError("its server did not accept it")
+    elif url.lower().startswith(("http://", "https://")):
+        _post(url, {"version": "1.0", "title": title, "message": body, "attachments": [], "type": tone.value})
+    else:
         raise ReconcileError("Apprise cannot read its URL")
-    if not sender.notify(title=title, body=body, body_format=NotifyFormat.TEXT):
-        raise ReconcileError("its server did not accept it")
+
+
+def _post(url: str, notice: dict[str, object]) -> None:
+    """To the URL as it was written. Apprise's own `json://` would take its query for options."""
+    import httpx
+
+    try:
+        answer = httpx.post(with_password_encoded(url), json=notice, timeout=_WEBHOOK_SECONDS)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:  # Their messages may quote the URL.
+        raise ReconcileError(f"its server was not reached ({type(error).__name__})") from None
+    if not answer.is_success:
+        raise ReconcileError(f"its server answered {answer.status_code}")
 
 
 def _mail_url(notification: Notification) -> str:
@@ -43,9 +58,10 @@ def _mail_url(notification: Notification) -> str:
 
 
 if __name__ == "__main__":
-    destination, *arguments = json.load(sys.stdin)
+    destination, root, title, body = json.load(sys.stdin)
+    addressed = Addressed.model_validate_json(destination)
     try:
-        send(Notification.model_validate_json(destination), *arguments)
+        send(addressed, root, title, body, addressed.tone)
     except ReconcileError as error:
         print(error)
         sys.exit(1)

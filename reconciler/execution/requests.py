@@ -11,6 +11,7 @@ from reconciler.execution.scope import Scope
 from reconciler.execution.secrets import percent_encode
 from reconciler.model.actions import Http
 from reconciler.model.secrets import hidden_parts, mask_url
+from reconciler.model.urls import encoding_hint, with_password_encoded
 from reconciler.model.variables import PLACEHOLDER
 
 _ANSWER_SHOWN = 500
@@ -18,21 +19,23 @@ _BARE_IN_JSON = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|true|false|null")
 
 
 def send_request(task: Http, session: Session, scope: Scope) -> Outcome:
-    scope.hide(*hidden_parts(task.http, mask_url(task.http)))
-    headers = httpx.Headers({name: scope.expand(value) for name, value in task.headers.items()})
-    scope.hide_named(headers)
+    given = _url(task.http, scope)
+    url = with_password_encoded(given)
+    scope.hide(*hidden_parts(given, mask_url(given)))
+    values = {name: scope.expand(value) for name, value in task.headers.items()}
+    scope.hide_named(values)
+    headers = httpx.Headers(values)
     if task.body and task.body.lstrip().startswith(("{", "[")):
         headers.setdefault("content-type", "application/json")
     body = task.body and _body(task.body, headers.get("content-type", ""), scope)
     method = task.method or ("GET" if task.body is None else "POST")
     timeout = task.timeout / 1000 or None
     try:
-        with httpx.stream(
-            method, _url(task.http, scope), headers=headers, content=body, timeout=timeout
-        ) as answer:
+        with httpx.stream(method, url, headers=headers, content=body, timeout=timeout) as answer:
+            scope.hide_named(answer.request.headers)  # A URL's password becomes one, which a server may echo.
             text = " ".join(next(answer.iter_text(_ANSWER_SHOWN * 4), "").split())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise TaskError(f"{type(error).__name__}: {error}") from None
+        raise TaskError(f"{type(error).__name__}: {error}{encoding_hint(given)}") from None
     summary = f"{answer.status_code} {answer.reason_phrase}"
     if not answer.is_success:
         raise TaskError(f"the server answered {summary}: {scope.redact(text)[:_ANSWER_SHOWN]}")
@@ -42,7 +45,8 @@ def send_request(task: Http, session: Session, scope: Scope) -> Outcome:
 
 def _url(template: str, scope: Scope) -> str:
     """Only a value from the files, or a secret, can be a URL's start. Any other is one piece of it."""
-    base = PLACEHOLDER.match(template)
+    while (base := PLACEHOLDER.match(template)) and (made_of := scope.value(base[1]).template):
+        template = made_of + template[base.end() :]
     start = ""
     if base and ((value := scope.value(base[1])).trusted or ":" in base[1]):
         start, template = value.text, template[base.end() :]

@@ -16,7 +16,9 @@ from reconciler.data.preloading import modules_for
 from reconciler.execution.attempt import Attempt
 from reconciler.execution.channel import CLOSED, Channel
 from reconciler.execution.groups import STOP_ATTEMPT, hold
+from reconciler.execution.keeper import end_descendants
 from reconciler.execution.nursery import REQUEST_SIZE, build_models
+from reconciler.execution.processes import KeeperLost
 from reconciler.model.runs import Order
 from reconciler.store.peeking import connection_urls
 from reconciler.timing.instants import SECOND, Instant
@@ -71,6 +73,8 @@ def fork_on_request(requests: socket.socket) -> None:
                 requests.close()
                 os.setpgid(0, int(group))
                 Worker(Channel(socket.socket(fileno=descriptors[0])), hold(Path(lock_file))).serve()
+            except KeeperLost:
+                end_descendants()
             except (*CLOSED, PermissionError):
                 pass  # The supervisor, or the group that it made for this worker, has gone.
             except BaseException:
@@ -91,7 +95,7 @@ def _wait_until(instant: Instant) -> None:
 class Worker:
     def __init__(self, channel: Channel, lock: int) -> None:
         self._channel = channel
-        # Its commands' groups hold the channel too, so that it ends only when they have been killed.
+        # Its commands' keepers hold the channel too, so that it ends only when they have been killed.
         self._held = (lock, channel.socket.fileno())
         self._attempt: Attempt | None = None
         self._stopping = False

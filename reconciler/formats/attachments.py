@@ -6,12 +6,14 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 
 from reconciler.formats.tree import Tree, any_of
-from reconciler.model.secrets import is_secret_name, mask_sql, mask_text
+from reconciler.model.secret_names import is_secret_name
+from reconciler.model.secrets import mask_command, mask_sql
 
 MOST_FILES = 20_000
 MOST_BYTES = 256 * 2**20
 
-_URL = re.compile(r"://\S+")
+_TEMPLATE = re.compile(r"\{\{[^{}]*+\}\}")
+_SHELL_SCRIPT = re.compile(r"#!.*sh\b")
 # As YAML, JSON or a shell writes one, unless the value is a reference or a template.
 _LITERAL_SETTING = re.compile(
     r"""(?:^[ \t]*+(?:export |- )?|")([\w-]++)(?:": *|: +|=)["']?[^\s"'${]""", re.MULTILINE
@@ -45,6 +47,8 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
 
 def holds_secret(content: bytes) -> bool:
     """Whether a file that a job carries seems to spell out a password, and so must not be handed on."""
-    text = content.decode(errors="replace")
-    is_set = any(map(is_secret_name, _LITERAL_SETTING.findall(text)))
-    return is_set or mask_sql(text) != text or any(mask_text(url) != url for url in _URL.findall(text))
+    text = _TEMPLATE.sub("${template}", content.decode(errors="replace"))
+    if any(map(is_secret_name, _LITERAL_SETTING.findall(text))):
+        return True
+    # As in SQL, a value without quotes is likely to be code, such as `password=settings.password`.
+    return (mask_command if _SHELL_SCRIPT.match(text) else mask_sql)(text) != text

@@ -1,14 +1,32 @@
 """The tasks that need no connection."""
 
+import re
+from collections.abc import Collection, Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
+from reconciler.errors import did_you_mean
 from reconciler.model.base import Duration, Name
-from reconciler.model.secrets import NamedValues, Script, SecretUrl, mask_text, mask_url
+from reconciler.model.secrets import FreeText, NamedValues, SecretUrl, ShellText, mask_command, mask_url
+from reconciler.model.shell import Placeholder, Scan
 from reconciler.model.task import Task, opening_words
 from reconciler.model.variables import Variables
 from reconciler.timing.instants import MINUTE
+
+_SET_BY_SHELLS = (
+    "HOME",
+    "HOSTNAME",
+    "LANG",
+    "PATH",
+    "PWD",
+    "RANDOM",
+    "SECONDS",
+    "SHELL",
+    "TMPDIR",
+    "TZ",
+    "USER",
+)
 
 
 class Command(Task):
@@ -16,7 +34,7 @@ class Command(Task):
 
     keys = ("command",)
 
-    command: Script = Field(
+    command: ShellText = Field(
         min_length=1, description="The script. Variables reach it through the environment."
     )
     env: NamedValues = Field(default_factory=dict, description="Further environment variables.")
@@ -25,7 +43,24 @@ class Command(Task):
     timeout: Duration = Field(0, description="Kill it after this long. 0 means no limit.")
 
     def default_name(self) -> str:
-        return opening_words(mask_text(self.command))
+        return opening_words(mask_command(self.command))
+
+    def scan(self) -> Scan:
+        return Scan(self.command)
+
+    def placeholders(self, variables: Collection[str]) -> list[Placeholder]:
+        """Ours. Any other `${NAME}` is left to the shell. Raises `TaskError` for one in an unsafe place."""
+        return self.scan().ours(lambda name: name in variables or ":" in name or "." in name, self.shell)
+
+    def misspellings(self, variables: Collection[str], environment: Collection[str] = ()) -> Iterator[str]:
+        """A warning for each `${name}` that nothing sets, and that is near one of `variables`."""
+        others = {each.name for each in self.scan().placeholders} - {*variables, *environment, *self.env}
+        # A name that the script also spells without a $ is one that it may set.
+        spelt = set(re.findall(r"(?<![\w${])\w+", self.command)) if others else set()
+        for name in sorted(others - spelt):
+            hint = did_you_mean(name, variables) if name.isidentifier() else ""
+            if hint and name not in _SET_BY_SHELLS:
+                yield f"${{{name}}} is no variable, so the shell will take it for one of its own{hint}"
 
 
 class Http(Task):
@@ -38,7 +73,7 @@ class Http(Task):
         None, description="By default GET, or POST with a body."
     )
     headers: NamedValues = Field(default_factory=dict, description="Request headers.")
-    body: Script | None = Field(None, description="The request body. Variables in JSON are escaped.")
+    body: FreeText | None = Field(None, description="The request body. Variables in JSON are escaped.")
     timeout: Duration = Field(MINUTE, description="How long to wait for the server. By default 1m.")
 
     def default_name(self) -> str:

@@ -1,54 +1,67 @@
 """What a Matillion job does: its components by name, without their ids or places."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import starmap
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializationInfo,
+    field_serializer,
+    model_validator,
+)
 
 from reconciler.model.base import ByName, FieldError, Model, Text
 from reconciler.model.component_types import CALLS, ON_A_TABLE, SCRIPTS, START, WITHOUT_SQL, id_of, type_name
-from reconciler.model.secrets import Script, is_secret_name, mask_sql, mask_text, mask_whole, masked_by
+from reconciler.model.secret_names import is_secret_name
+from reconciler.model.secrets import (
+    MASKED,
+    FreeText,
+    mask_command,
+    mask_sql,
+    mask_value,
+    mask_whole,
+    masked_by,
+)
 
 Wire = Literal["success", "failure", "unconditional", "true", "false", "iteration", "rows"]
 
-_QUOTED_SETTING = re.compile(r"""\b(\w++)(["']?[ \t]*+[=:][ \t]*+)(["'])([^\n]*?)\3""")
+_ROWS_OF_COLUMNS = re.compile(
+    r"^[0-9]+ .*(?:column|aggregation|calculation|grouping|mapping|sort|ordering|join|function|condition"
+    r"|field|conversion|values|keys)",
+    re.IGNORECASE,
+)
+"""The parameters whose rows start with a column, which may have any name, and not with a setting."""
 
 
-def _mask_script(text: str) -> str:
-    def mask(setting: re.Match[str]) -> str:
-        name, sign, quote, value = setting.groups()
-        return f"{name}{sign}{quote}{mask_whole(value)}{quote}" if is_secret_name(name) else setting[0]
-
-    return mask_text(_QUOTED_SETTING.sub(mask, text))
-
-
-def _masked(value: Any, name: str, is_secret: bool = False) -> Any:
+def _masked(value: Any, name: str, is_secret: bool = False, mask: Callable[[str], str] = mask_value) -> Any:
     """Any part of a parameter or variable. A row that starts with a secret's name sets that secret."""
     is_secret = is_secret or is_secret_name(name)
     if isinstance(value, str):
         if is_secret and value != "[Environment Default]":
             return mask_whole(value)
-        return mask_sql(value) if "SQL" in name else _mask_script(value)
+        return mask_sql(value) if "SQL" in name else mask(value)
     if isinstance(value, list):
         is_setting = len(value) == 2 and isinstance(value[0], str) and is_secret_name(value[0])
+        is_setting = is_setting and not _ROWS_OF_COLUMNS.search(name)
         return [
-            _masked(each, name, is_secret or (is_setting and at == 1 and "Column" not in name))
-            for at, each in enumerate(value)
+            _masked(each, name, is_secret or (is_setting and at == 1), mask) for at, each in enumerate(value)
         ]
     if isinstance(value, dict):
         is_secret = is_secret or word(value.get("type")) == "PASSWORD"
         return {
-            key: each if key in ("type", "definition") else _masked(each, name, is_secret)
+            key: each if key in ("type", "definition") else _masked(each, name, is_secret, mask)
             for key, each in value.items()
         }
     return value
 
 
-def _mask_each(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: _masked(value, name) for name, value in values.items()}
+def _mask_each(values: dict[str, Any], mask: Callable[[str], str] = mask_value) -> dict[str, Any]:
+    return {name: _masked(value, name, mask=mask) for name, value in values.items()}
 
 
 def _mask_grids(grids: dict[str, Any]) -> dict[str, Any]:
@@ -116,7 +129,7 @@ class Component(Model):
         description="Its name, like `SQL Script`, or its implementationID."
     )
     enabled: bool = Field(True, description="Whether it is switched on.")
-    parameters: Annotated[dict[str, Any], AfterValidator(_by_slot), masked_by(_mask_each)] = Field(
+    parameters: Annotated[dict[str, Any], AfterValidator(_by_slot)] = Field(
         default_factory=dict, description="By slot and name, like `2 SQL Script`: a text, or rows of cells."
     )
     next: Annotated[dict[Wire, list[str]], AfterValidator(_in_order)] = Field(
@@ -127,6 +140,12 @@ class Component(Model):
     @property
     def type_name(self) -> str:
         return type_name(self.type)
+
+    @field_serializer("parameters")
+    def _shown(self, parameters: dict[str, Any], info: SerializationInfo[Any]) -> Any:
+        if info.context != MASKED:
+            return parameters
+        return _mask_each(parameters, mask_command if self.type_name == "Bash Script" else mask_value)
 
 
 class Canvas(Model):
@@ -139,7 +158,7 @@ class Canvas(Model):
     grids: Annotated[ByName[Any], masked_by(_mask_grids)] = Field(
         default_factory=dict, description="Its grid variables, as Matillion has them."
     )
-    notes: tuple[Script, ...] = Field((), description="The texts of its notes.")
+    notes: tuple[FreeText, ...] = Field((), description="The texts of its notes.")
 
     @property
     def has_scripts(self) -> bool:

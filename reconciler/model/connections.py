@@ -9,7 +9,8 @@ from pydantic import Field
 
 from reconciler.model.base import ByName, Name, checked_by
 from reconciler.model.resource import Key, Reference, Resource
-from reconciler.model.secrets import REFERENCE, SecretUrl, is_secret_name
+from reconciler.model.secret_names import is_secret_name
+from reconciler.model.secrets import REFERENCE, SecretUrl
 from reconciler.model.variables import Variables
 
 _SCHEME = re.compile(r"[A-Za-z][\w+]*://")

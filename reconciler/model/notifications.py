@@ -16,6 +16,15 @@ class Occasion(Choice):
     REJECTED = "rejected"
 
 
+class Tone(Choice):
+    """What kind of news a notice is, in Apprise's words. Services show it as a colour or an icon."""
+
+    INFO = "info"
+    SUCCESS = "success"
+    WARNING = "warning"
+    FAILURE = "failure"
+
+
 def _address(text: str) -> str:
     local, _, domain = text.partition("@")
     if not (local and domain) or any(character in text for character in " ,;<>"):
@@ -51,6 +60,12 @@ class Notification(Model):
         if [bool(self.url), bool(self.email), self.system_log].count(True) != 1:
             raise FieldError("give exactly one of `url`, `email` and `systemLog`")
         return self
+
+
+class Addressed(Notification):
+    """What is stored with a notice, beside its text: where it goes, and in what tone."""
+
+    tone: Tone = Tone.INFO
 
 
 def _text_is_destination(value: Any) -> Any:

@@ -6,8 +6,13 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator
 
 from reconciler.model.secrets import NamedValues
+from reconciler.model.shell import PLACEHOLDER as PLACEHOLDER
 
-PLACEHOLDER = re.compile(r"\$\{\s*((?:env|file):[^}]+?|[A-Za-z_]\w*(?:\.\w+)?)\s*\}", re.ASCII)
+RUN_VARIABLES = tuple(
+    f"run.{name}" for name in ("id", "attempt", "job", "status", "date", "dueAt", "previousDueAt", "now")
+)
+DEEPEST_NESTING = 100
+LONGEST_VALUE = 2**20
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -15,6 +20,8 @@ class Value(NamedTuple):
     text: str
     trusted: bool
     """It was written in the files, so it may be a fragment of code."""
+    template: str | None = None
+    """Where the files wrote it around data: their text, in which each placeholder is to be made safe."""
 
 
 def check_variable_names(variables: dict[str, str]) -> dict[str, str]:

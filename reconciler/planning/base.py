@@ -26,7 +26,9 @@ def plan_against(desired: Desired, base: Desired, options: PlanOptions) -> tuple
     warnings = [
         f"the base has a problem, so what it hides shows as new: {each}" for each in base.problems[:5]
     ]
-    return replace(plan, warnings=warnings), [f"{owner} refers to {wanted}" for owner, wanted in unchecked]
+    return replace(plan, warnings=[*warnings, *plan.warnings]), [
+        f"{owner} refers to {wanted}" for owner, wanted in unchecked
+    ]
 
 
 def _left_to_the_target(desired: Desired, base: Desired, is_all: bool) -> list[tuple[Key, Key]]:

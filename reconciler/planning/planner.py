@@ -9,6 +9,7 @@ from reconciler.planning.plan import Action, Change, Plan, PlanOptions
 from reconciler.planning.references import check_references
 from reconciler.planning.renames import ways_back, with_rename_hints
 from reconciler.planning.stored_secrets import with_stored_secrets
+from reconciler.planning.variables import VariableCheck
 from reconciler.planning.versions import unpinned_jobs, with_stored_pins
 
 _IS_PARENT = '"children":'
@@ -52,10 +53,11 @@ def make_plan(desired: Desired, actual: Actual, options: PlanOptions) -> Plan:
     problems += unpinned_jobs(desired, actual, changes)
 
     links = check_references(desired, actual, changes, options.ignore_unresolved)
-    if problems or links.problems:
-        raise Invalid(problems + links.problems)
+    variables = VariableCheck(Plan(desired, actual, changes))
+    if problems := problems + links.problems + variables.problems:
+        raise Invalid(problems)
     refused = [*refusals(desired, actual, changes, options), *links.refusals]
-    return Plan(desired, actual, changes, unchanged, refused, links.unresolved)
+    return Plan(desired, actual, changes, unchanged, refused, links.unresolved, warnings=variables.warnings)
 
 
 def in_order(changes: list[Change]) -> list[Change]:

@@ -25,6 +25,8 @@ def with_stored_secrets(declared: Declared, stored: Stored | None, problems: lis
             return value
         pieces = value.split(KEEP_STORED)
         secrets = hidden_parts(real, shown) if isinstance(real, str) else ()
+        if isinstance(real, str) and hidden_parts(real, value):
+            return real  # Unchanged, even if an earlier release hid other parts of it.
         if len(secrets) != len(pieces) - 1:
             message = (
                 f"no secret is stored for {KEEP_STORED}; give the value, or a reference like ${{env:NAME}}"

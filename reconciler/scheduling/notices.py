@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from reconciler.model.jobs import Runnable
-from reconciler.model.notifications import Notification, Occasion
+from reconciler.model.notifications import Addressed, Notification, Occasion, Tone
 from reconciler.model.runs import RunOptions, Status
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
@@ -49,10 +49,11 @@ def run_ended(
         audience = dict.fromkeys(_audience(turn, job, RunOptions.loads(run.options).environment), job.source)
     else:  # Its routine successes are no news, even to those who want `always`.
         audience = _default_audience(turn) if occasions != {Occasion.ALWAYS} else {}
+    tone = Tone.SUCCESS if status == Status.SUCCESS else Tone.WARNING if run.cancel else Tone.FAILURE
     for notification, source in audience.items():
         is_wanted = occasions.intersection(notification.on) and (notification.repeat or not is_repeat)
         if is_wanted or Occasion.ALWAYS in notification.on:
-            _post(turn, [notification], source, title, "\n".join(lines))
+            _post(turn, [notification], source, title, "\n".join(lines), tone)
 
 
 def _end_outages(turn: Turn, job: Entry[Runnable], schedule_ids: list[int]) -> set[str]:
@@ -83,7 +84,9 @@ def _tell_missed(turn: Turn, job: Entry[Runnable], schedule_id: int, due_at: int
     title = f"{_label(turn, job, schedule_id)} missed a run"
     body = f"The run due {format_instant(due_at)} did not start: {reason}"
     more = f"More: reconcile why {job.resource.key.label}"
-    _post(turn, _on(_audience(turn, job), Occasion.MISSED), job.source, title, f"{body}\n{more}")
+    _post(
+        turn, _on(_audience(turn, job), Occasion.MISSED), job.source, title, f"{body}\n{more}", Tone.WARNING
+    )
 
 
 def _label(turn: Turn, job: Entry[Runnable], schedule_id: int | None) -> str:
@@ -99,9 +102,8 @@ def source_rejected(
 ) -> None:
     """`notify` comes from the source's last good settings."""
     title = f"{source}: {f'commit {commit[:12]}' if commit else 'a change'} was not applied"
-    _post(
-        turn, _on(notify, Occasion.REJECTED), source, title, f"{error}\nThe last good state stays in force."
-    )
+    body = f"{error}\nThe last good state stays in force."
+    _post(turn, _on(notify, Occasion.REJECTED), source, title, body, Tone.FAILURE)
 
 
 def check_for_silence(turn: Turn) -> None:
@@ -128,7 +130,8 @@ def check_for_silence(turn: Turn) -> None:
             wanted = (
                 () if _FAILING in is_known else _on(_audience(turn, job), Occasion.FAILURE, Occasion.MISSED)
             )
-            _post(turn, wanted, job.source, f"{label} {title}", f"{last}\nMore: reconcile why {label}")
+            body = f"{last}\nMore: reconcile why {label}"
+            _post(turn, wanted, job.source, f"{label} {title}", body, Tone.FAILURE)
 
 
 def _audience(turn: Turn, job: Entry[Runnable], environment: str | None = None) -> Iterable[Notification]:
@@ -158,8 +161,10 @@ def _on(notify: Iterable[Notification], *occasions: Occasion) -> Iterable[Notifi
     )
 
 
-def _post(turn: Turn, notify: Iterable[Notification], source: str | None, title: str, body: str) -> None:
+def _post(
+    turn: Turn, notify: Iterable[Notification], source: str | None, title: str, body: str, tone: Tone
+) -> None:
     for notification in notify:
-        destination = notification.model_dump_json(exclude_defaults=True)
+        destination = Addressed(**notification.model_dump(), tone=tone).model_dump_json(exclude_defaults=True)
         text = f"{title}\n{body}" if notification.subject else body
         notices.add(turn.tx, turn.now, destination, source, notification.subject or title, text)

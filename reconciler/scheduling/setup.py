@@ -13,7 +13,8 @@ from reconciler.model.kinds import from_spec
 from reconciler.model.obstacles import CannotRun
 from reconciler.model.resource import Key, Resource
 from reconciler.model.runs import RunOptions
-from reconciler.model.secrets import REFERENCE, is_secret_name
+from reconciler.model.secret_names import is_secret_name
+from reconciler.model.secrets import REFERENCE
 from reconciler.model.task import Task
 from reconciler.model.variables import PLACEHOLDER
 from reconciler.model.versions import PRESENT, Version

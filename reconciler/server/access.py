@@ -70,10 +70,13 @@ class Doorman:
         if not secret:
             raise Unauthorized("this needs a token")
         address = _address(request)
-        if (address, digest(secret)) not in self._known:
+        # A session was opened with a token that worked, and is too long to guess, so it is always tried.
+        if not is_session and (address, digest(secret)) not in self._known:
             self.check_not_barred(request)
         rights = self._service.authenticate(secret, is_session)
         if rights is None:
+            if is_session:
+                self.check_not_barred(request)
             self.note_failure(request)
             raise Unauthorized("the token is unknown, expired or revoked")
         if len(self._known) > _MOST_ADDRESSES:

@@ -35,17 +35,18 @@ def init(folder: Path) -> list[Path]:
     return sorted(texts)
 
 
-def validate(desired: Desired, ignore_unresolved: bool = False, connect: bool = False) -> None:
-    """Part of a root may refer to the rest of it, and files with a `target` to what is there."""
+def validate(desired: Desired, ignore_unresolved: bool = False, connect: bool = False) -> list[str]:
+    """Returns warnings. Part of a root may refer to the rest, and files with a `target` to what is there."""
     ignore_unresolved |= bool(desired.settings.target)
     whole = read_folder(Path(desired.root)).resources if desired.scope and desired.root else {}
     rest = {key: Stored(declared.spec) for key, declared in whole.items() if key not in desired.resources}
     options = PlanOptions(ignore_unresolved=ignore_unresolved, keep_placeholders=True)
-    make_plan(replace(desired, source=None), rest, options)
+    plan = make_plan(replace(desired, source=None), rest, options)
     if connect:
         from reconciler.service.connectivity import try_connections
 
         try_connections(desired, whole | desired.resources)
+    return plan.warnings
 
 
 def plan_against_ref(desired: Desired, base: Desired, ref: str, options: PlanOptions) -> PlanReport:

@@ -14,6 +14,7 @@ from reconciler.timing.instants import HOUR, Instant, Millis
 
 SESSION_LENGTH = 12 * HOUR
 _FROM_ENVIRONMENT = "RECONCILE_ADMIN_TOKEN"
+_SHORTEST_TOKEN = 20
 
 
 class TokenView(View):
@@ -87,6 +88,11 @@ class Tokens(Context):
 
     def ensure_admin(self, secret: str | None) -> str | None:
         """A given secret replaces the one given before. Returns a new token if there never was any."""
+        if secret and len(secret) < _SHORTEST_TOKEN:
+            raise ReconcileError(
+                f"{_FROM_ENVIRONMENT} could be guessed: it needs {_SHORTEST_TOKEN} characters or more; "
+                "make one with `openssl rand -hex 32`"
+            )
         with self.store.write() as tx:
             rows, now = access.all_tokens(tx), self.clock()
             given = access.token_by_secret(tx, secret) if secret else None
@@ -103,6 +109,8 @@ class Tokens(Context):
         return None if has_had_admin else self.create_token(ADMIN, [ADMIN], note="first start").token
 
     def authenticate(self, secret: str, is_session: bool = False) -> Rights | None:
+        if len(secret) < _SHORTEST_TOKEN:  # One that an earlier release stored.
+            return None
         with self.store.read() as tx:
             now, token = self.clock(), self._token_of(tx, secret, is_session)
             return access.rights_of_token(Catalog().using(tx), token) if access.is_valid(token, now) else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from reconciler.errors import TaskError
 from reconciler.model.variables import PLACEHOLDER, Value
@@ -37,11 +38,17 @@ def substitute(sql: str, dialect: str, value_of: Callable[[str], Value]) -> str:
     if "${" not in sql:
         return sql
 
-    def bare(placeholder: re.Match[str]) -> str:
-        text, trusted = value_of(placeholder[1])
+    def bare(placeholder: re.Match[str], is_in_code: bool = False) -> str:
+        text, trusted, template = value_of(placeholder[1])
+        if template and is_in_code:
+            return PLACEHOLDER.sub(lambda match: _without_quoting(match, value_of, in_code), template)
+        if template:
+            return substitute(template, dialect, value_of)
         if not (trusted or _NUMBER.fullmatch(text) or _NAME.fullmatch(text)):
             raise TaskError(f"{placeholder[0]} is not a plain name or number; put it inside quotes")
         return f" {text}" if text.startswith("-") else text  # `1-${n}` must not start a comment.
+
+    in_code = partial(bare, is_in_code=True)
 
     def fill(token: re.Match[str]) -> str:
         text = token[0]
@@ -49,7 +56,7 @@ def substitute(sql: str, dialect: str, value_of: Callable[[str], Value]) -> str:
             return text
         if token["dollars"]:
             # Its body may be code in any language, so only what is safe in all of them goes in.
-            return PLACEHOLDER.sub(lambda match: _without_quoting(match, value_of, bare), text)
+            return PLACEHOLDER.sub(lambda match: _without_quoting(match, value_of, in_code), text)
         if not (token["quoted"] or token["escaping"]):
             return PLACEHOLDER.sub(bare, text)
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -35,10 +36,25 @@ def restore(file: Path, open_state: Callable[[], Store], replace: bool) -> dict[
         if stream.read(len(_SQLITE_HEADER)) != _SQLITE_HEADER:
             raise ReconcileError(f"{file} is not a backup")
     with TemporaryDirectory() as folder:
-        copy = shutil.copy(file, folder)
+        copy = shutil.copyfile(file, Path(folder, file.name))
+        _check_is_whole_state(copy, file)
         try:
             backup = Store(str(copy))
         except StoreError as error:
             raise ReconcileError(str(error).replace(str(copy), str(file))) from None
         with closing(backup):
             return copy_state(backup, open_state(), replace=replace)
+
+
+def _check_is_whole_state(copy: Path, file: Path) -> None:
+    """Opened as a state, a database without tables would pass for an empty one."""
+    try:
+        with closing(sqlite3.connect(copy)) as database:
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        raise ReconcileError(f"{file} is damaged: {error}; restore another backup") from None
+    if not {"alembic_version", "runs"} <= tables:
+        raise ReconcileError(f"{file} is not a backup: it is a SQLite file that holds no state")
+    if verdict != "ok":
+        raise ReconcileError(f"{file} is damaged; restore another backup")

@@ -15,7 +15,8 @@ from sqlalchemy.engine import Connection
 from sqlalchemy.exc import DBAPIError
 
 from reconciler.errors import ReconcileError
-from reconciler.model.secrets import mask_url
+from reconciler.model.secrets import mask_text, mask_url
+from reconciler.model.urls import encoding_hint, with_secrets_encoded
 from reconciler.store.tables import FORMAT_VERSION, metadata, versions
 from reconciler.timing.instants import Instant, now
 
@@ -148,8 +149,9 @@ class Transaction:
 class Store:
     def __init__(self, location: str) -> None:
         """`location` is a file, a URL or `MEMORY`. A state that does not exist is created."""
-        self.location = location
         self.path = state_file(location)
+        self._hint = "" if self.path else encoding_hint(location)
+        self.location = location = location if self.path else with_secrets_encoded(location)
         self._absolute = str(self.path or location)
         self.label = str(self.path) if self.path else mask_url(location)
         self._compiled: dict[Any, _Compiled] = {}
@@ -216,7 +218,10 @@ class Store:
                 connection = None
         except (DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
             self.close()
-            raise StoreError(f"state {self.label}: {getattr(error, 'orig', error)}") from error
+            cause = mask_text(" ".join(str(getattr(error, "orig", error)).split())) + (
+                "" if connection else self._hint
+            )
+            raise StoreError(f"state {self.label}: {cause}") from error
         finally:
             if connection:
                 _release(connection)
@@ -269,8 +274,14 @@ class Store:
 
 
 def _release(connection: Connection) -> None:
+    """The pool would roll back too, but where the server has gone it would log a traceback."""
     with suppress(DBAPIError):  # It is broken already.
-        connection.close()  # The pool rolls back what is not committed.
+        try:
+            if not connection.invalidated:
+                connection.connection.rollback()
+        except connection.dialect.loaded_dbapi.Error:
+            connection.invalidate()
+        connection.close()
 
 
 def state_file(location: str) -> Path | None:

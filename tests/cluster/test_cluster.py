@@ -187,3 +187,16 @@ def test_kills_freezes_and_restarts_lose_and_double_nothing(project):
     with closing(PostgresServer(find_binaries() or missing("PostgreSQL"))) as server:
         outcome = run_with_faults(project, server, faults=12, seed=3)
     assert outcome.faults == []
+
+
+def test_a_restart_of_the_state_is_logged_without_tracebacks(project):
+    with closing(PostgresServer(find_binaries() or missing("PostgreSQL"))) as server:
+        use_postgres(project, server.new_database())
+        project.write("jobs.yaml", [{"kind": "Job", "name": "a", "schedule": {"every": "1s"}}])
+        members = [project.watch(), start_worker(project)]
+        server.stop()
+        eventually(lambda: all("trying again" in member.output() for member in members))
+        server.start()
+        successes = members[0].output().count("SUCCESS") + members[1].output().count("SUCCESS")
+        eventually(lambda: sum(member.output().count("SUCCESS") for member in members) > successes + 1)
+    assert [member.output() for member in members if "Traceback" in member.output()] == []

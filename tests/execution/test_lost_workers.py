@@ -13,8 +13,9 @@ def test_an_attempt_keeps_its_slot_until_its_commands_are_killed(project):
     project.watch()
     project.service.start("a")
     command = psutil.Process(int(eventually(started.read_text)))
-    worker = command.parent()
-    (sentinel,) = (child for child in worker.children() if child != command)
+    keeper = command.parent()
+    worker = keeper.parent()
+    (sentinel,) = (child for child in worker.children() if child != keeper)
     with Path(f"/proc/{sentinel.pid}/fd/0").open("wb"):  # Keeps it waiting, as a busy machine would.
         worker.kill()
         time.sleep(1.5)

@@ -1,5 +1,6 @@
 """A run's processes never outlive it."""
 
+import shlex
 import signal
 
 import psutil
@@ -35,8 +36,9 @@ def latest(project):
 
 
 @pytest.mark.parametrize("how", ["timeout", "cancel", "interrupt", "kill"])
-def test_a_stubborn_grandchild_dies_with_its_run(project, how):
-    project.apply([job({"command": STUBBORN}, timeout="3s" if how == "timeout" else "0")])
+def test_a_stubborn_grandchild_in_its_own_session_dies_with_its_run(project, how):
+    command = f"setsid --fork sh -c {shlex.quote(STUBBORN)}; sleep 600"
+    project.apply([job({"command": command}, timeout="3s" if how == "timeout" else "0")])
     runner = project.start("run", "a")
     process = grandchild(project)
     if how == "cancel":
@@ -50,11 +52,15 @@ def test_a_stubborn_grandchild_dies_with_its_run(project, how):
     eventually(lambda: latest(project).status == "INTERRUPTED")
 
 
-def test_what_a_command_leaves_in_the_background_is_killed(project):
-    project.apply([job({"command": "sleep 600 & echo $! > pid"})])
-    assert project.run("a").status == "SUCCESS"
-    pid = int((project.root / "pid").read_text())
-    eventually(lambda: not psutil.pid_exists(pid) or is_gone(psutil.Process(pid)), 2)
+@pytest.mark.parametrize("escape", ["", "timeout 600", "env -i setsid --fork"])
+@pytest.mark.parametrize("ending", ["true", "sleep 600", "kill -9 $PPID; sleep 600"])
+def test_what_a_command_leaves_in_the_background_has_gone_when_its_run_ends(project, escape, ending):
+    script = (
+        f"{escape} sh -c 'echo $$ > pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done; {ending}"
+    )
+    project.apply([job({"command": script, "timeout": "1s"})])
+    assert (project.run("a").status == "SUCCESS") == (ending == "true")
+    assert not psutil.pid_exists(int((project.root / "pid").read_text()))
 
 
 @pytest.mark.parametrize("url", ["sqlite://", "duckdb:///w.duckdb"])

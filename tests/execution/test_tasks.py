@@ -71,7 +71,7 @@ def test_a_run_of_one_task_sets_off_chains_only_when_asked(project):
     )
     project.cli("run", "a", "--task", "two")
     project.cli("run", "a", "--task", "one", "--downstream")
-    assert trace(project) == ["two", "one", "next"]
+    assert trace(project) == ["two", "one", "two", "next"]
     assert "did you mean 'two'" in project.cli("run", "a", "--task", "twoo", code=1).stderr
 
 

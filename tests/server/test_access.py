@@ -7,7 +7,7 @@ from reconciler.formats.memory import read_documents
 from reconciler.server.access import MOST_FAILURES
 from reconciler.server.app import create_app
 from reconciler.service.service import Service
-from tests.support.served import Served
+from tests.support.served import ADMIN_TOKEN, Served
 from tests.support.virtual import World
 
 CANARY = "c4nary-s3cret"
@@ -138,6 +138,22 @@ def test_tokens_expire_and_can_be_revoked_and_guessing_is_cut_off(served):
     assert [guesser.get("/api/v1/runs").status_code for _ in range(MOST_FAILURES)][-1] == 429
     assert served.user("new", "viewer").get("/api/v1/runs").status_code == 429
     assert served.admin.get("/api/v1/runs").status_code == 200
+
+
+def test_a_token_that_has_worked_keeps_the_console_at_a_barred_address(project):
+    served = Served(project)
+    assert served.admin.get("/api/v1/runs").status_code == 200
+    for _ in range(MOST_FAILURES + 1):
+        served.client("guess").get("/api/v1/runs")
+    browser = served.client()
+    assert browser.post("/login", data={"token": ADMIN_TOKEN}).status_code == 303
+    assert browser.get("/runs").status_code == 200
+    assert served.client("guess").get("/api/v1/runs").status_code == 429
+
+
+def test_a_short_admin_token_is_refused(project):
+    done = project.cli("serve", "--port", 0, code=1, RECONCILE_ADMIN_TOKEN="a" * 19)
+    assert "20 characters or more" in done.stderr
 
 
 def test_a_canary_secret_appears_in_no_answer_page_or_log(project, routes):

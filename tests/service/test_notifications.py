@@ -6,7 +6,7 @@ import syslog
 import trustme
 
 from reconciler.execution.notifier import send
-from reconciler.model.notifications import Notification
+from reconciler.model.notifications import Notification, Tone
 from tests.support.listeners import http_server, smtp_server
 from tests.support.project import eventually
 
@@ -46,7 +46,13 @@ def test_a_dead_notifier_delays_neither_runs_nor_other_notices(project):
 def test_slack_gets_the_error_as_text(monkeypatch):
     with http_server() as server:
         monkeypatch.setattr("apprise.plugins.slack.NotifySlack.webhook_url", server.url)
-        send(Notification(url="slack://TA/BB/CC"), "/", "a failed", "load: <!channel> <https://x|y> & more")
+        send(
+            Notification(url="slack://TA/BB/CC"),
+            "/",
+            "a failed",
+            "load: <!channel> <https://x|y> & more",
+            Tone.FAILURE,
+        )
     (request,) = server.requests
     (message,) = json.loads(request.body)["attachments"]
     assert (request.path, message["title"]) == ("/TA/BB/CC", "a failed")
@@ -60,7 +66,7 @@ def test_teams_gets_a_card(monkeypatch, tmp_path):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
     with http_server(tls) as server:
         url = f"workflows://127.0.0.1:{server.port}/0a1b/c2d3"
-        send(Notification(url=url), "/", "a failed", "load: no route")
+        send(Notification(url=url), "/", "a failed", "load: no route", Tone.FAILURE)
     (request,) = server.requests
     card = json.loads(request.body)["attachments"][0]["content"]
     assert request.path.startswith("/workflows/0a1b/triggers/manual/")
@@ -70,5 +76,21 @@ def test_teams_gets_a_card(monkeypatch, tmp_path):
 def test_the_system_log_gets_one_line(monkeypatch):
     written = []
     monkeypatch.setattr(syslog, "syslog", lambda *arguments: written.append(arguments))
-    send(Notification(systemLog=True), "/", "a failed", "load: no route\nRetry")
+    send(Notification(systemLog=True), "/", "a failed", "load: no route\nRetry", Tone.FAILURE)
     assert written == [(syslog.LOG_ERR, "a failed: load: no route Retry")]
+
+
+def test_a_webhook_is_called_as_it_was_written_and_told_the_kind_of_news(project):
+    path = "/a%2Fhook?token=a%2Bb&format=x&flag&k=1&k=2"
+    tasks = [{"name": "${tenant}.*", "command": "test -e fixed"}]
+    with http_server() as server:
+        url = server.url.replace("://", "://me:p@ss@") + path
+        project.apply([FAILING | {"notify": url, "variables": {"tenant": "acme"}, "tasks": tasks}])
+        project.cli("run", "a", code=1)
+        project.write("fixed", "")
+        project.cli("run", "a")
+    failure, recovery = (json.loads(request.body) for request in server.requests)
+    assert {(each.path, each.headers["authorization"]) for each in server.requests} == {
+        (path, "Basic bWU6cEBzcw==")
+    }
+    assert (failure["type"], recovery["type"]) == ("failure", "success")

@@ -128,6 +128,11 @@ def test_restore_refuses_what_is_no_backup_and_a_state_with_contents(project):
     assert "is not a backup" in project.cli("restore", "jobs.yaml", "--replace", code=1).stderr
     file = project.run("reconcile/system/backup").tasks[0].report["file"]
     assert "--replace" in project.cli("restore", file, code=1).stderr
+    sql(project, "empty.db", "VACUUM")
+    assert "holds no state" in project.cli("restore", "empty.db", "--replace", code=1).stderr
+    project.write("cut.db", (project.root / file).read_bytes()[:20_000])
+    assert "is damaged" in project.cli("restore", "cut.db", "--replace", code=1).stderr
+    assert not project.plan().changes
 
 
 def test_clean_up_drops_what_a_killed_load_left(project, request, tmp_path):

@@ -2,7 +2,8 @@
 
 import re
 
-from reconciler.model.secrets import KEEP_STORED, is_secret_name, mask_sql, mask_text, mask_whole
+from reconciler.model.secret_names import is_secret_name
+from reconciler.model.secrets import KEEP_STORED, mask_sql, mask_text, mask_whole
 
 BRACKETS = re.compile(r"\\([\[\]])|\[([^\[\]]*)\]")
 INPUTS = frozenset(("conn", "driver", "query", "jobname", "waitforresults", "url", "postdata", "contenttype"))

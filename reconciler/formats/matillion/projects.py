@@ -11,7 +11,7 @@ from reconciler.formats.matillion.jobs import read_job
 from reconciler.formats.matillion.schedules import SCHEDULE_KEYS, read_schedule
 from reconciler.formats.reading import Reading
 from reconciler.model.resource import Key
-from reconciler.model.secrets import is_secret_name
+from reconciler.model.secret_names import is_secret_name
 from reconciler.model.versions import PRESENT
 
 JOB_LISTS = {"orchestrationJobs": "ORCHESTRATION", "transformationJobs": "TRANSFORMATION"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reconciler.errors import did_you_mean
 from reconciler.model.actions import CallJob, Command
 from reconciler.model.obstacles import Obstacles, Unsupported
-from reconciler.model.secrets import is_secret_name
+from reconciler.model.secret_names import is_secret_name
 from reconciler.model.sql import Sql
 from reconciler.model.task import Task
 from reconciler.model.variables import PLACEHOLDER, Value
