@@ -28,6 +28,8 @@ class Address(NamedTuple):
     is_source: bool
     is_for_loads: bool = False
     """Whether the connection is a load's destination, and so runs no SQL but ours."""
+    is_for_scripts: bool = False
+    """Whether it runs a user's SQL, and so keeps the settings that the database gives any client."""
 
     @property
     def module(self) -> str:
@@ -44,8 +46,17 @@ class Address(NamedTuple):
 
     @property
     def loads_apart(self) -> bool:
-        """Whether loads need other connections than SQL tasks: with another driver, or with more rights."""
+        """Whether moving rows takes connections of its own: with another driver, or with more rights."""
         return self.is_postgres or (self.module == "mysql" and not self.is_source)
+
+    @property
+    def shares_settings(self) -> bool:
+        """Whether what one connection sets can hold for all, until the last of them has closed."""
+        return self.module == "duckdb"
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.module in ("sqlite", "duckdb") and self._replace(is_source=False).file() == ":memory:"
 
     def file(self) -> str:
         """The path in `scheme:///relative` or `scheme:////absolute`."""

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-_VIEWS_FOLLOW_TABLES = ("postgres", "redshift")
-"""Elsewhere a view finds its table by name."""
 _ROW_IDS = {"postgres": "ctid", "duckdb": "rowid", "sqlite": "rowid", "oracle": "ROWID"}
 
 
@@ -189,33 +187,6 @@ class Connector(Reader):
 
     def create_as(self, name: TableName, query: str) -> None:
         self.execute(f"CREATE TABLE {self.qualified(name)} AS {query}")
-
-    def refill(self, table: TableName, new: Table) -> None:
-        """Gives a table the rows of another, which is then dropped."""
-        columns = self.listed(column.name for column in new.columns)
-        self.execute(f"DELETE FROM {self.qualified(table)}")
-        self.execute(
-            f"INSERT INTO {self.qualified(table)} ({columns}) SELECT {columns} FROM {self.relation(new)}"
-        )
-        self.drop(new.name)
-
-    def reshape(self, new: Table, old: Table) -> None:
-        """Like `swap`, but views of the old table must survive."""
-        if self.dialect not in _VIEWS_FOLLOW_TABLES:
-            self.swap(new.name, old.name)
-            return
-        alter = f"ALTER TABLE {self.qualified(old.name)}"
-        self.execute(f"DELETE FROM {self.qualified(old.name)}")
-        present = {column.name: column for column in old.columns}
-        for column in new.columns:
-            if column.name not in present:
-                self.add_column(old.name, column)
-            elif present.pop(column.name).declared != column.declared:
-                retype = f"{alter} ALTER {self.quote(column.name)} TYPE {column.declared} USING NULL"
-                self.alter_under_views(old.name, retype)
-        for name in present:
-            self.execute(f"{alter} DROP {self.quote(name)}")
-        self.refill(old.name, new)
 
     def alter_under_views(self, table: TableName, statement: str) -> None:
         self.execute(statement)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from reconciler.data.connecting import Address, connect
 from reconciler.data.connector import Connector
+from reconciler.data.script_connections import ScriptConnection, ScriptConnections
 from reconciler.errors import TaskError
 from reconciler.model.jobs import Runnable
 from reconciler.model.runs import Order, RunOptions
@@ -66,6 +67,9 @@ class Session:
         self.reseeding = order.reseeding
         self.has_uncommitted_tasks = False
         """Whether SQL tasks have left their work for a later one to commit, so that a failure undoes it."""
+        self.may_be_retried = True
+        """False once a failed task has left rows that another attempt would write again."""
+        self.scripts = ScriptConnections(self._connect_for_scripts)
         self.is_stopping = False
         self._urls = order.urls
         self._idle: dict[tuple[str, bool], list[Connector]] = {}
@@ -98,6 +102,34 @@ class Session:
                 self._snapshot = self._snapshot_owner = None
             raise
         idle.append(connector)
+
+    @contextmanager
+    def script_connection(self, sql: str) -> Iterator[ScriptConnection]:
+        """Lends a connection to the destination for a user's SQL."""
+        with self.scripts.lend(sql) as connection, self.on_stop(connection.connector.interrupt):
+            yield connection
+
+    def _connect_for_scripts(self) -> Connector:
+        address = self.address("destination")
+        if address.is_in_memory:  # Another connection would have another database.
+            with self.connection("destination") as connector:
+                return connector
+        connector = connect(address._replace(is_for_scripts=True))
+        connector.log = self.log
+        return connector
+
+    def release(self, role: str) -> None:
+        """Closes the idle connections of loads, which ends their locks and their snapshot."""
+        pools = [idle for (its_role, _), idle in list(self._idle.items()) if its_role == role and idle]
+        if not pools or self.address(role).is_in_memory:
+            return
+        with self._snapshot_lock:
+            for idle in pools:
+                with suppress(IndexError):  # Ends the loop, also where a parallel task takes the last one.
+                    while connector := idle.pop():
+                        if connector is self._snapshot_owner:
+                            self._snapshot = self._snapshot_owner = None
+                        connector.close()
 
     def shared(self, make: Callable[[Self], T]) -> T:
         """The one object that `make` gives for this attempt."""
@@ -157,6 +189,7 @@ class Session:
     def roll_back(self) -> None:
         """Closes every idle connection, which undoes what it has not committed."""
         self.has_uncommitted_tasks = False
+        self.scripts.close()
         self._snapshot = self._snapshot_owner = None
         for idle in self._idle.values():
             while idle:

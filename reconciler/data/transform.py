@@ -1,42 +1,65 @@
 """The `sql` task."""
 
-import re
-from collections.abc import Iterable
-from itertools import groupby, islice
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 
 from reconciler.data.connector import Connector
 from reconciler.data.reader import Result
-from reconciler.data.script import Script
+from reconciler.data.script import Script, dialect_of, text_of
+from reconciler.data.script_execution import Execution
+from reconciler.data.script_settings import as_translations_expect
 from reconciler.data.session import Outcome, Session
+from reconciler.errors import TaskError
 from reconciler.model.jobs import Transformation
-from reconciler.model.sql import Sql
-from reconciler.sql.transactions import ends_transaction, in_our_transaction, may_commit_as_ddl
+from reconciler.model.replicate import Replicate
+from reconciler.model.runs import Status
+from reconciler.model.sql import WAREHOUSES, Sql
+from reconciler.model.table_tasks import Convention, Materialize, Verify
+from reconciler.model.task import Task
+from reconciler.model.tasks import by_name
+from reconciler.sql.lexing import statements
+from reconciler.sql.sessions import is_setting, things_made
 
-_ROWS_LOGGED = 20
-_REPLACES_TABLE = re.compile(r"CREATE\s+OR\s+REPLACE\s+TABLE\s", re.IGNORECASE)
+_READ_TABLES = (Replicate, Materialize, Verify, Convention)
 
 
 def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> Outcome:
     """With `sets_variables`, the columns of the last result's first row become variables."""
-    with session.connection("destination") as connector:
-        timeout = task.statement_timeout
-        defaults = session.job.defaults
-        connector.watchdog.limit = (
-            defaults and defaults.statement_timeout if timeout is None else timeout
-        ) or 0
-        script, execution = Script(task, session, connector), _Execution(session, connector)
-        ours = in_our_transaction(script.drafts, task.transaction)
-        is_atomic = all(ours) and not any(map(ends_transaction, script.drafts))
-        if not is_atomic:
-            execution.commit()
-        statements = iter(script)
-        for is_ours, stretch in groupby(ours):
-            run = execution.in_transaction if is_ours else execution.as_written
-            run(islice(statements, len(list(stretch))))
-        can_be_undone = connector.has_transactional_ddl or not any(map(may_commit_as_ddl, script.drafts))
-        if not (is_atomic and can_be_undone and _is_followed_by_sql(name, session)):
-            execution.commit()
+    text, scripts = text_of(task, session.files), session.scripts
+    is_load_to_come = _may_load_later(name, session)
+    if not is_load_to_come:
+        session.release("source")
+    with session.script_connection(text) as connection:
+        connector = connection.connector
+        timeout, defaults = task.statement_timeout, session.job.defaults
+        if timeout is None and defaults:
+            timeout = defaults.statement_timeout
+        connector.watchdog.limit = timeout or 0
+        _recall_skipped_tasks(name, session, connector)
+        scripts.catch_up(connection)
+        dialect = dialect_of(task, session.job, connector)
+        script = Script(text, dialect, session.variables.value, connector)
+        scripts.check_has_things(connection, script.drafts, script.quoting)
+        execution = Execution(script, session, connector, wants_transaction=task.transaction)
+        settings = as_translations_expect(connector, is_in_utc=dialect in WAREHOUSES)
+        try:
+            with settings if script.is_translated else nullcontext():
+                execution.run()
+            if not (_is_followed_by_sql(name, session) and execution.can_be_undone()):
+                execution.commit()
+        except Exception as error:
+            if not execution.give_up():
+                raise
+            session.may_be_retried = False
+            raise TaskError(
+                f"{str(error).strip()}; rows that the task wrote before this could not be rolled back, "
+                "so it is not retried: see to them, and then run `reconcile retry`"
+            ) from None
         session.has_uncommitted_tasks = execution.is_open
+        scripts.note(name, script.drafts, script.quoting, ran_on=connection)
+    if is_load_to_come and scripts.has_settings and not execution.is_open:
+        roles = [role for role in session.order.urls if session.address(role).shares_settings]
+        release_connections(session, roles)
     changed, result = execution.changed, execution.last
     if sets_variables and result.rows:
         values = ("" if value is None else str(value) for value in result.rows[0])
@@ -48,45 +71,56 @@ def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> O
     return Outcome(changed)
 
 
-class _Execution:
-    """Runs a task's statements. The transaction of the tasks before it may still be open."""
+def release_connections(session: Session, roles: Collection[str] = ("source", "destination")) -> None:
+    """Before a command, which may open the same database. A temporary table that is still needed stays."""
+    to_come = (
+        text_of(task, session.files)
+        for name, task in _steps(session).items()
+        if isinstance(task, Sql) and not session.scripts.knows(name)
+    )
+    for role in roles:
+        session.release(role)
+    if "destination" in roles and session.scripts.is_open and not session.address("destination").is_in_memory:
+        session.scripts.close(keep_for="\n".join(to_come))
 
-    def __init__(self, session: Session, connector: Connector) -> None:
-        self._session, self._connector = session, connector
-        self.is_open = session.has_uncommitted_tasks
-        self.changed, self.last = 0, Result(0)
 
-    def in_transaction(self, statements: Iterable[str]) -> None:
-        for statement in statements:
-            if not self._connector.has_transactional_ddl and may_commit_as_ddl(statement):
-                self.commit()  # As the statement itself would.
-            if not self.is_open:
-                self._connector.begin()
-            self._run(statement)
-            self.is_open = not ends_transaction(statement)
+def _steps(session: Session) -> dict[str, Task]:
+    job = session.job
+    return by_name(job.before, "before: ") | job.named_tasks | by_name(job.after, "after: ")
 
-    def as_written(self, statements: Iterable[str]) -> None:
-        self.commit()
-        with self._connector.autocommit():
-            for statement in statements:
-                self._run(statement)
 
-    def commit(self) -> None:
-        if self.is_open:
-            self._connector.commit()
-        self.is_open = self._session.has_uncommitted_tasks = False
+def _may_load_later(name: str, session: Session) -> bool:
+    names = list(steps := _steps(session))
+    later = names if session.job.is_graph else names[names.index(name) + 1 :]
+    return any(isinstance(steps[each], _READ_TABLES) for each in later)
 
-    def _run(self, statement: str) -> None:
-        connector = self._connector
-        self._session.log("debug", statement)
-        if connector.dialect not in ("duckdb", "snowflake") and (head := _REPLACES_TABLE.match(statement)):
-            from reconciler.data.replacing import replace_table
 
-            self.last = Result(replace_table(statement[head.end() :], connector))
-        else:
-            with connector.watchdog:
-                self.last = connector.run(statement, _ROWS_LOGGED)
-        self.changed += self.last.changed
+def _skipped_before(name: str, session: Session) -> Iterator[tuple[str, Sql]]:
+    """The SQL tasks that would have run by now, had an earlier attempt or `--task` not set them aside."""
+    job, only = session.job, session.options.tasks
+    done = {result.name for result in session.order.settled if result.status == Status.SUCCESS}
+    is_before = True
+    for other, task in _steps(session).items() if done or only else ():
+        is_before = is_before and other != name
+        is_left_out = bool(only) and other in job.named_tasks and other not in only
+        may_precede = is_before or (job.is_graph and name in job.named_tasks and other in job.named_tasks)
+        if isinstance(task, Sql) and ((other in done and may_precede) or (is_left_out and is_before)):
+            yield other, task
+
+
+def _recall_skipped_tasks(name: str, session: Session, connector: Connector) -> None:
+    """Their `USE` and `SET` still hold for the tasks that follow them."""
+    for other, task in _skipped_before(name, session):
+        if session.scripts.knows(other):
+            continue
+        dialect = dialect_of(task, session.job, connector)
+        lasting: list[str] = []
+        for statement in statements(text_of(task, session.files), dialect):
+            if is_setting(statement, dialect):
+                lasting += Script(statement, dialect, session.variables.value, connector).drafts
+            elif things_made(statement, dialect):
+                lasting.append(statement)
+        session.scripts.note(other, lasting, connector.dialect, ran_on=None)
 
 
 def _is_followed_by_sql(name: str, session: Session) -> bool:

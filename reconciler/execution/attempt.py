@@ -68,7 +68,7 @@ class Attempt:
         except Exception as error_in_closing:
             self.journal.close(Status.FAILED, str(error_in_closing))
         else:
-            self.journal.close(status, error)
+            self.journal.close(status, error, may_be_retried=self._session.may_be_retried)
 
     def stop(self) -> None:
         """Called from another thread."""

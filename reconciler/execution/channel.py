@@ -27,11 +27,12 @@ class Channel:
         return Order._make(pickle.load(self._reader))
 
     def send_report(self, report: Report) -> None:
-        *head, tasks, lines, call, _ = report
-        self.socket.sendall(pickle.dumps((head, [*map(tuple, tasks)], [*map(tuple, lines)], call)))
+        head = report.run_id, report.attempt, report.status, report.error, report.may_be_retried
+        tasks, lines = [*map(tuple, report.tasks)], [*map(tuple, report.lines)]
+        self.socket.sendall(pickle.dumps((head, tasks, lines, report.call)))
 
     def receive_report(self) -> Report:
-        (run_id, attempt, status, error), tasks, lines, call = pickle.load(self._reader)
+        (run_id, attempt, status, error, may_be_retried), tasks, lines, call = pickle.load(self._reader)
         return Report(
             run_id,
             attempt,
@@ -40,4 +41,5 @@ class Channel:
             [*map(TaskResult._make, tasks)],
             [*map(LogLine._make, lines)],
             call,
+            may_be_retried=may_be_retried,
         )

@@ -52,12 +52,17 @@ class Journal:
             if not self._is_closed and (self._lines or self._tasks):
                 self._report(Status.RUNNING, None, None)
 
-    def close(self, status: Status, error: str | None = None, call: Call | None = None) -> None:
+    def close(
+        self, status: Status, error: str | None = None, call: Call | None = None, may_be_retried: bool = True
+    ) -> None:
         with self._lock:
             self._is_closed = True
-            self._report(status, error and self.clean(error), call)
+            self._report(status, error and self.clean(error), call, may_be_retried)
 
-    def _report(self, status: Status, error: str | None, call: Call | None) -> None:
+    def _report(
+        self, status: Status, error: str | None, call: Call | None, may_be_retried: bool = True
+    ) -> None:
         tasks, lines = list(self._tasks.values()), self._lines
         self._tasks, self._lines = {}, []
-        self._send(Report(self._order.run_id, self._order.attempt, status.value, error, tasks, lines, call))
+        report = Report(self._order.run_id, self._order.attempt, status.value, error, tasks, lines, call)
+        self._send(report._replace(may_be_retried=may_be_retried))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reconciler.data.session import Outcome, Progress, Session
-from reconciler.data.transform import transform
+from reconciler.data.transform import release_connections, transform
 from reconciler.execution.groups import Descriptors
 from reconciler.execution.scope import Scope
 from reconciler.execution.workspace import Workspace
@@ -29,7 +29,7 @@ class Work(NamedTuple):
 def perform(task: Task, work: Work) -> Outcome:
     """Imports each kind's libraries on first use, so that a worker loads only what its jobs need."""
     if isinstance(task, Command | Http):
-        work.session.end_snapshot()
+        release_connections(work.session)
     match task:
         case Sql():
             return transform(task, work.name, work.session, work.sets_variables)

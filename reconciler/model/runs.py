@@ -169,3 +169,4 @@ class Report(NamedTuple):
     call: Call | None = None
     lost: bool = False
     """It was cut short by a crash or shutdown, not by its own doing."""
+    may_be_retried: bool = True

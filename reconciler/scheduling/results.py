@@ -71,6 +71,7 @@ def _fail(turn: Turn, run: Row, report: Report) -> None:
         conclude(turn, run, Status.INTERRUPTED, run.cancel)
     elif (
         run.retried < job.retries
+        and report.may_be_retried
         and run.trigger != Trigger.VERIFY
         and (report.lost or report.status == Status.FAILED)
     ):

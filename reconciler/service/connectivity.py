@@ -1,4 +1,4 @@
-"""`validate --connect`: tries the files' connections, tables and columns."""
+"""`validate --connect`: tries the files' connections, tables, columns and SQL."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from reconciler.data.checking import check_connection, check_task
 from reconciler.data.connecting import Address
 from reconciler.data.session import Session
+from reconciler.data.syntax import check_syntax
 from reconciler.errors import Invalid, Problem
 from reconciler.execution.scope import Scope
 from reconciler.model.connections import Connection
@@ -13,6 +14,7 @@ from reconciler.model.jobs import Runnable
 from reconciler.model.replicate import Replicate
 from reconciler.model.resource import FieldPath, Key
 from reconciler.model.runs import Order, RunOptions
+from reconciler.model.sql import Sql
 from reconciler.model.states import Declared, Desired
 from reconciler.model.variables import PLACEHOLDER
 from reconciler.timing.instants import now
@@ -20,7 +22,7 @@ from reconciler.timing.instants import now
 
 def try_connections(desired: Desired, known: Mapping[Key, Declared]) -> None:
     """Raises `Invalid` with every failure. `known` may hold connections from the rest of the root."""
-    trial = _Trial(desired.root or ".", known)
+    trial = _Trial(desired.root or ".", known, desired.blobs)
     jobs = [declared for declared in desired.resources.values() if isinstance(declared.resource, Runnable)]
     for declared in jobs:
         trial.try_job(declared)
@@ -32,9 +34,9 @@ def try_connections(desired: Desired, known: Mapping[Key, Declared]) -> None:
 
 
 class _Trial:
-    def __init__(self, root: str, known: Mapping[Key, Declared]) -> None:
+    def __init__(self, root: str, known: Mapping[Key, Declared], blobs: Mapping[str, bytes]) -> None:
         self.problems: list[Problem] = []
-        self._root, self._known = root, known
+        self._root, self._known, self._blobs = root, known, blobs
         self._verdicts: dict[Key, bool] = {}
         resources = (declared.resource for declared in known.values())
         self._written = {job.connections.get("destination") for job in resources if isinstance(job, Runnable)}
@@ -46,6 +48,7 @@ class _Trial:
         if broken:
             return
         order = self._order(job, {role: self._url(key) for role, key in job.connections.items()})
+        order = order._replace(files={path: self._blobs[digest] for path, digest in job.contents.items()})
         scope = Scope(order, RunOptions(), job.name)
         with Session(job, order, RunOptions(), scope, lambda level, message: None) as session:
             names = {id(task): name for name, task in job.named_tasks.items()}
@@ -53,6 +56,9 @@ class _Trial:
                 if isinstance(task, Replicate) and not _needs_run_time_values(task, scope):
                     with self._noting(declared, path, scope):
                         check_task(task, names.get(id(task), task.default_name()), session)
+                elif isinstance(task, Sql):
+                    with self._noting(declared, path, scope):
+                        check_syntax(task, session)
 
     def works(self, key: Key, job: Runnable | None) -> bool:
         if key in self._known and key not in self._verdicts:

@@ -14,6 +14,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, TokenError
 from reconciler.errors import TaskError
 from reconciler.model.sql import STANDARD
 from reconciler.sql.names import TableName, pick
+from reconciler.sql.portable import check_is_portable
 from reconciler.sql.warehouses.adapting import adapted, has_functions, has_rules, parser_for
 from reconciler.sql.warehouses.pair import Pair
 from reconciler.sql.warehouses.plain import check_is_plain
@@ -77,10 +78,14 @@ def _own_generator(warehouse: str) -> type[sqlglot.Generator]:
 
 
 def parse_for(target: str, sql: str, source: str, describe: Describe) -> list[exp.Expr]:
-    """The statements to write in the dialect `target`."""
+    """The statements to write in the dialect `target`. Refuses what may not keep its meaning."""
     pair = Pair(source, target)
     tree = parse_as_typed(sql, source) if has_functions(pair) else parse(sql, source)
     with _plain_errors(f"translate this to {target} SQL"):
+        if has_rules(pair) and not has_functions(pair):
+            check_is_plain(tree, pair)
+        elif not has_rules(pair) and source not in (target, STANDARD):
+            check_is_portable(tree, pair, describe)
         return adapted(tree, pair, describe) if has_rules(pair) else [tree]
 
 
@@ -95,14 +100,6 @@ def translate(sql: str, source: str, target: str, describe: Describe = lambda ta
     if source == target:
         return [sql]
     return [write(each, target, keep=False) for each in parse_for(target, sql, source, describe)]
-
-
-def translate_exactly(sql: str, source: str, target: str) -> list[str]:
-    """A draft, like `translate`'s, of a warehouse's SQL. Refuses what no rule of ours vouches for."""
-    if source != target and not has_functions(pair := Pair(source, target)):
-        with _plain_errors(f"translate this to {target} SQL"):
-            check_is_plain(parse(sql, source), pair)
-    return translate(sql, source, target)
 
 
 def respell_columns(tree: exp.Expr, names: Collection[str]) -> None:

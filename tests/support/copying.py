@@ -21,6 +21,7 @@ def attempt(document, urls, root, options=None, settled=()):
     Attempt(order._replace(settled=settled), reports.append, ()).run()
     return SimpleNamespace(
         error=reports[-1].error,
+        may_be_retried=reports[-1].may_be_retried,
         tasks=list({task.name: task for report in reports for task in report.tasks}.values()),
         log="\n".join(line.message for report in reports for line in report.lines),
     )

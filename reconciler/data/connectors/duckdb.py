@@ -60,8 +60,13 @@ class DuckDb(Connector):
         (*_, parsed) = self.driver.extract_statements(statement)
         if parsed.type == duckdb.StatementType.SELECT and most_rows:
             # As text, since Python has no room for some values, and needs pytz for others.
-            shown = self.driver.sql(statement).limit(most_rows)
-            return Result(0, shown.columns, shown.project("COLUMNS(*)::VARCHAR").fetchall())
+            query = self.driver.sql(statement)
+            shown: list[tuple[Any, ...]] = []
+            # DuckDB evaluates only the rows that are asked for, and a late one may fail.
+            for batch in query.project("COLUMNS(*)::VARCHAR").to_arrow_reader(_BATCH_ROWS):
+                first = batch[: most_rows - len(shown)]
+                shown += zip(*(column.to_pylist() for column in first.columns), strict=True)
+            return Result(0, query.columns, shown)
         cursor = self.driver.execute(statement)
         rows = cursor.fetchall()
         is_count = parsed.type != duckdb.StatementType.SELECT and cursor.description[0][0] == "Count"
@@ -210,4 +215,8 @@ def _columns(described: Sequence[Sequence[Any]]) -> tuple[Column, ...]:
 
 
 def connect(address: Address) -> Connector:
-    return DuckDb(address.file(), dict(parse_qsl(address.url.partition("?")[2])))
+    settings = dict(parse_qsl(address.url.partition("?")[2]))
+    connector = DuckDb(address.file(), settings)
+    if address.is_for_scripts:
+        connector.execute("RESET SESSION TimeZone")
+    return connector

@@ -70,7 +70,7 @@ class Generic(Connector):
         self.ignores_case = self.dialect in ("mysql", "tsql", "sqlite")
         self.ignores_table_case = self.dialect in ("tsql", "sqlite")
         self.has_transactional_ddl = self.dialect in _TRANSACTIONAL_DDL
-        if self.dialect in _IN_UTC:
+        if self.dialect in _IN_UTC and not address.is_for_scripts:
             self.execute(_IN_UTC[self.dialect])
         self.commit()
 

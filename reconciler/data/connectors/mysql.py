@@ -123,7 +123,8 @@ class MySql(Connector):
         )[0]
         self.ignores_table_case = self._facts[6] != "0"
         self._snapshot_began = ""
-        self.execute(pinned_settings(self._facts[5], is_mariadb="MariaDB" in self._facts[2]))
+        if not address.is_for_scripts:
+            self.execute(pinned_settings(self._facts[5], is_mariadb="MariaDB" in self._facts[2]))
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         try:

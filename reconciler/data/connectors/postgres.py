@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from reconciler.data.connector import Connector, ValueLimits, Writing
 from reconciler.data.connectors.postgres_probe import IDENTITY, Identity, activity, with_connect_timeout
 from reconciler.data.connectors.postgres_settings import pinned_settings, split_row_security
+from reconciler.data.connectors.postgres_views import without_views
 from reconciler.data.liveness import Liveness
 from reconciler.data.reader import Visibility
 from reconciler.data.spelling import Literal
@@ -68,26 +69,6 @@ SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'virtualxid' AND datname = current_database() AND pid <> pg_backend_pid())"""
 _SNAPSHOT = """SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_export_snapshot() END,
 txid_snapshot_xmin(txid_current_snapshot()), txid_snapshot_xmax(txid_current_snapshot())"""
-# Plain views only, and none with triggers, rules or column grants: those stay, and PostgreSQL names them.
-_DEPENDENT_VIEWS = """WITH RECURSIVE dependent(id, depth) AS (
-  SELECT {}::regclass::oid, 0 UNION
-  SELECT ev_class, depth + 1 FROM dependent JOIN pg_depend ON refobjid = id
-    AND classid = 'pg_rewrite'::regclass
-  JOIN pg_rewrite rule ON rule.oid = objid WHERE ev_class <> id AND depth < 100)
-SELECT oid::regclass::text, concat(
-  'CREATE VIEW ', oid::regclass, ' WITH (' || array_to_string(reloptions, ',') || ')',
-  ' AS ', pg_get_viewdef(oid),
-  format('COMMENT ON VIEW %s IS %L;', oid::regclass, obj_description(oid, 'pg_class')),
-  (SELECT string_agg(format('COMMENT ON COLUMN %s.%I IS %L;',
-     oid::regclass, attname, col_description(oid, attnum)), '') FROM pg_attribute WHERE attrelid = oid),
-  (SELECT string_agg(format('GRANT %s ON %s TO %s%s;', privilege_type, oid::regclass,
-     CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-     CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), '') FROM aclexplode(relacl)),
-  'ALTER VIEW ', oid::regclass, ' OWNER TO ', relowner::regrole)
-FROM pg_class JOIN (SELECT id, max(depth) AS depth FROM dependent GROUP BY id) deepest ON id = oid
-WHERE relkind = 'v' AND NOT relhastriggers AND (SELECT count(*) FROM pg_rewrite WHERE ev_class = id) = 1
-AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND (attacl IS NOT NULL OR atthasdef))
-ORDER BY depth"""
 _DECLARED_AS = {Kind.DOUBLE: "double precision", Kind.BINARY: "bytea"}
 _COMPARABLE_XIDS = 2**30
 
@@ -340,13 +321,9 @@ class Postgres(Connector):
         )
 
     def alter_under_views(self, table: TableName, statement: str) -> None:
-        """No column changes its type under a view, so views are made again, with their owners and grants."""
-        views = self.rows(_DEPENDENT_VIEWS.format(self.literal(self.qualified(table))))
-        for name, _ in reversed(views):
-            self.execute(f"DROP VIEW {name}")
-        self.execute(statement)
-        for _, script in views:
-            self.execute(script)
+        """No column changes its type under a view."""
+        with without_views(self, table):
+            self.execute(statement)
 
 
 def _described(

@@ -16,6 +16,7 @@ from reconciler.errors import TaskError
 
 _CHUNK_BYTES = 256 * 1024
 _GATHERING_SECONDS = 0.001
+_BOOLEAN = psycopg.postgres.types["bool"].oid
 _COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")
 
 
@@ -24,6 +25,10 @@ class LibpqPostgres(Postgres):
         super().__init__(url)
         self.driver = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
         self.configure(self.driver.fileno())
+
+    def log_notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        level = "warning" if notice.severity_nonlocalized == "WARNING" else "info"
+        self.log(level, f"{notice.severity}: {notice.message_primary}")
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         with self.liveness:
@@ -37,9 +42,9 @@ class LibpqPostgres(Postgres):
         if most_rows is None:
             return Result(changed, names, cursor.fetchall())
         # In the server's own words, since Python has no room for some values.
-        cell, shown = cursor.pgresult.get_value, range(min(most_rows, cursor.rowcount))
-        rows = [[cell(row, column) for column in range(len(names))] for row in shown]
-        return Result(changed, names, [[None if v is None else v.decode() for v in row] for row in rows])
+        shown = range(min(most_rows, cursor.rowcount))
+        rows = [[_cell(cursor.pgresult, row, column) for column in range(len(names))] for row in shown]
+        return Result(changed, names, rows)
 
     def interrupt(self) -> None:
         if not self.liveness.is_lost:
@@ -134,5 +139,16 @@ class LibpqPostgres(Postgres):
         return result is not None
 
 
+def _cell(result: pq.abc.PGresult, row: int, column: int) -> str | None:
+    """But for t and f, which neither a variable's reader nor other SQL takes for truth values."""
+    value = result.get_value(row, column)
+    if value is not None and result.ftype(column) == _BOOLEAN:
+        return "true" if value == b"t" else "false"
+    return None if value is None else value.decode()
+
+
 def connect(address: Address) -> Connector:
-    return LibpqPostgres(address.url)
+    connector = LibpqPostgres(address.url)
+    if address.is_for_scripts:
+        connector.driver.add_notice_handler(connector.log_notice)
+    return connector

@@ -6,6 +6,7 @@ import os
 import re
 import sqlite3
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -79,6 +80,7 @@ class Sqlite(Connector):
         cursor = self.driver.execute(statement)
         rows = cursor.fetchall() if most_rows is None else cursor.fetchmany(most_rows or 1)
         names = [column[0] for column in cursor.description or ()]
+        deque(cursor, maxlen=0)  # SQLite evaluates only the rows that are asked for, and a late one may fail.
         cursor.close()
         changed = cursor.rowcount if cursor.rowcount > 0 else self.driver.total_changes - before
         return Result(changed, names, rows)

@@ -11,7 +11,7 @@ from reconciler.model.secret_names import is_secret_name
 from reconciler.model.sql import Sql
 from reconciler.model.task import Task
 from reconciler.model.variables import PLACEHOLDER, Value
-from reconciler.sql.dialects import translate_exactly
+from reconciler.sql.dialects import translate
 from reconciler.sql.lexing import statements
 from reconciler.sql.transactions import in_our_transaction
 from reconciler.sql.variables import substitute
@@ -39,9 +39,7 @@ class Rehearsal(NamedTuple):
                     raise Unsupported("a secret reference belongs in a variable's value")
                 if isinstance(task, Sql):
                     sql = substitute(task.sql or "", source, self._value)
-                    drafts = [
-                        d for each in statements(sql, source) for d in translate_exactly(each, source, target)
-                    ]
+                    drafts = [d for each in statements(sql, source) for d in translate(each, source, target)]
                     in_our_transaction(drafts)  # Refuses one that would be left open.
                     script += drafts
                 elif isinstance(task, CallJob):

@@ -1,4 +1,4 @@
-"""The SQL that keeps its meaning where sqlglot alone translates."""
+"""The SQL of a warehouse that keeps its meaning where sqlglot alone translates its functions."""
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
@@ -14,6 +14,9 @@ _OPERATORS = (exp.Div, exp.Mod, exp.Like, exp.ILike, exp.Interval)
 _NAMES: dict[type[exp.Expr], str] = {
     exp.Add: "+",
     exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Neg: "-",
+    exp.DPipe: "||",
     exp.Div: "/",
     exp.Mod: "%",
     exp.Bracket: "[",
@@ -39,9 +42,12 @@ def check_is_plain(tree: exp.Expr, pair: Pair) -> None:
 
 
 def refusal(node: exp.Expr, pair: Pair) -> UnsupportedError:
+    return UnsupportedError(f"{name_of(node, pair)} may give another result there")
+
+
+def name_of(node: exp.Expr, pair: Pair) -> str:
     is_call = isinstance(node, exp.Func) and not isinstance(node, exp.Binary)
-    name = node.sql(pair.source).partition("(")[0] if is_call else _NAMES.get(type(node), node.key.upper())
-    return UnsupportedError(f"{name} may give another result there")
+    return node.sql(pair.source).partition("(")[0] if is_call else _NAMES.get(type(node), node.key.upper())
 
 
 def _is_constant(value: exp.Expr) -> bool:
