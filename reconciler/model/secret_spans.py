@@ -12,6 +12,7 @@ _MAY_HOLD_SECRET = re.compile(
     r"|login| -[up]| --user"
 )
 _URL_START = re.compile(r"(?<![\w+.-])(?<!://)[A-Za-z][\w+.-]*+://")
+_IN_PASSWORD = re.compile(r"[\w+.-]{1,50}+://[^\s:/]{0,100}+:(?![0-9]++[/\"\s,])[^\n@]{0,100}+")
 _UNQUOTED_URL = re.compile(r"\S*")
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]*+-----|\Z)", re.S
@@ -64,7 +65,10 @@ def secrets_in_text(text: str, is_sql: bool = False) -> Iterator[Span]:
 
 
 def _in_urls(text: str) -> Iterator[Span]:
-    starts = [found.start() for found in _URL_START.finditer(text)]
+    starts: list[int] = []
+    for found in _URL_START.finditer(text):
+        if not (starts and _IN_PASSWORD.fullmatch(text, starts[-1], found.start())):
+            starts.append(found.start())
     for start, limit in pairwise([*starts, len(text)]):
         url, quote = text[start:limit].partition("\n")[0], text[start - 1 : start]
         # Inside quotes a password may hold a space or a quote, so the URL ends only after its host.
