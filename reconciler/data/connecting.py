@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from reconciler.data.connector import Connector
 from reconciler.errors import TaskError
+from reconciler.model.secrets import mask_text
+from reconciler.model.urls import encoding_hint, with_secrets_encoded
 
 _MODULES = {
     "sqlite": "sqlite",
@@ -75,8 +77,9 @@ def connect(address: Address, with_arrow: bool = False) -> Connector:
     A destination that is asked for `with_arrow` must never be given a user's SQL.
     """
     module = "postgres_arrow" if with_arrow and address.is_postgres else address.module
+    url, is_for_loads = with_secrets_encoded(address.url), with_arrow and not address.is_source
     try:
-        return _connect_in(module)(address._replace(is_for_loads=with_arrow and not address.is_source))
+        return _connect_in(module)(address._replace(url=url, is_for_loads=is_for_loads))
     except ModuleNotFoundError as error:
         remedy = (
             "pip install '.[mysql]'` in a clone of reconcile"
@@ -84,6 +87,8 @@ def connect(address: Address, with_arrow: bool = False) -> Connector:
             else f"pip install {error.name}`"
         )
         raise TaskError(f"this connection needs the driver {error.name}; run `{remedy}") from None
+    except Exception as error:  # Each driver has errors of its own, and may quote the URL in them.
+        raise TaskError(mask_text(str(error).strip(), "***") + encoding_hint(address.url)) from None
 
 
 @cache

@@ -81,7 +81,7 @@ class Attempt:
         if stand_in := self._stand_in():
             return self._run_aside(stand_in)
         error = self._run_hooks(job.before, "before: ", BEFORE_HOOKS)
-        cancel = self._scope.inputs.get(CANCEL, "") if job.before else ""
+        cancel = self._scope.given(CANCEL) if job.before else ""
         if not error and cancel.lower() not in _NO:
             return Status.NOT_STARTED, f"cancelled by a before hook: {cancel}"
         error = error or self._run_tasks()
@@ -176,7 +176,7 @@ class Attempt:
                 return self._errors_of(graph.unhandled_failures()) or None
 
     def _errors_of(self, failed: list[str]) -> str:
-        return "; ".join(f"{name}: {self._results[name].error}" for name in failed)
+        return "; ".join(f"{self._scope.label(name)}: {self._results[name].error}" for name in failed)
 
     def _begin(self, name: str, position: int) -> TaskResult:
         started = TaskResult(name, position, Status.RUNNING.value, started_at=now())
@@ -192,7 +192,9 @@ class Attempt:
             if isinstance(task, CallJob):
                 self.journal.log("info", f"{name}: calling job {task.job}")
                 raise _Calling(
-                    Call(name, task.job, {k: self._scope.expand(v) for k, v in task.variables.items()})
+                    Call(
+                        name, task.job, self._scope.expanded_to_store(task.variables, is_for_another_job=True)
+                    )
                 )
             if isinstance(task, Verify) and task.job:
                 raise _Calling(Call(name, task.job, {}, task.verification))
@@ -278,6 +280,4 @@ class Attempt:
     def _settle(self, result: TaskResult) -> None:
         self._results[result.name] = result
         if result.variables:
-            variables = json.loads(result.variables)
-            self._scope.hide_named(variables)
-            self._scope.inputs |= variables
+            self._scope.take(json.loads(result.variables))

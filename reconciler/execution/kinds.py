@@ -1,4 +1,4 @@
-"""Carries out a task of each kind. To add a kind, add it to `perform`."""
+"""Carries out a task of each kind. To add a kind, add it to `_perform`."""
 
 from typing import NamedTuple
 
@@ -27,6 +27,14 @@ class Work(NamedTuple):
 
 
 def perform(task: Task, work: Work) -> Outcome:
+    """The variables in its outcome are in the form to store, which holds no secret that was a reference."""
+    outcome = _perform(task, work)
+    if outcome.variables and not isinstance(task, SetVariables):
+        return outcome._replace(variables=work.scope.found_to_store(outcome.variables))
+    return outcome
+
+
+def _perform(task: Task, work: Work) -> Outcome:
     """Imports each kind's libraries on first use, so that a worker loads only what its jobs need."""
     if isinstance(task, Command | Http):
         release_connections(work.session)
@@ -38,7 +46,7 @@ def perform(task: Task, work: Work) -> Outcome:
 
             return replicate(task, work.name, work.session, work.progress)
         case Materialize():
-            return perform(task.as_load(), work)
+            return _perform(task.as_load(), work)
         case Verify():
             from reconciler.data.verify import verify
 
@@ -68,7 +76,7 @@ def perform(task: Task, work: Work) -> Outcome:
 
             return send_request(task, work.session, work.scope)
         case SetVariables():
-            return Outcome(0, {name: work.scope.expand(value) for name, value in task.set.items()})
+            return Outcome(0, work.scope.expanded_to_store(task.set))
         case Fail():
             return Outcome(error=work.scope.expand(task.fail))
     raise NotImplementedError(type(task).__name__)

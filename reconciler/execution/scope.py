@@ -55,14 +55,6 @@ class Scope:
     def names(self) -> Iterator[str]:
         yield from (*self._order.variables, *self._inputs, *self._about_run())
 
-    @property
-    def inputs(self) -> dict[str, str]:
-        return {name: self._text(parts) for name, parts in self._inputs.items()}
-
-    @inputs.setter
-    def inputs(self, values: Mapping[str, str]) -> None:
-        self.take({name: value for name, value in values.items() if ":" not in name})
-
     def given(self, name: str) -> str:
         """What the run was given, or a task has set, under this name."""
         return self._text(self._inputs.get(name, ()))

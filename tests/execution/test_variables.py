@@ -103,3 +103,8 @@ def test_a_cycle_of_variables_is_an_error(project, tmp_path):
     project.write("jobs.yaml", [job, {"kind": "Environment", "name": "e", "variables": {"b": "${a}"}}])
     assert "made of each other: a -> b -> a" in project.problems()[0]
     assert "a -> b -> a" in run(tmp_path, "SELECT ${a}", variables={"a": "${b}", "b": "${a}"}).error
+
+
+def test_an_error_names_its_task_with_the_values_in_it(tmp_path):
+    task = {"name": "${tenant}.* ${token}", "fail": "no"}
+    assert run(tmp_path, task, given={"tenant": "acme", "token": "abcd"}).error == "acme.* ${token}: no"

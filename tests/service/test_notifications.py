@@ -94,3 +94,4 @@ def test_a_webhook_is_called_as_it_was_written_and_told_the_kind_of_news(project
         (path, "Basic bWU6cEBzcw==")
     }
     assert (failure["type"], recovery["type"]) == ("failure", "success")
+    assert "acme.*: exit code 1" in failure["message"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from reconciler.errors import ReconcileError, did_you_mean
+from reconciler.model.secrets import mask_url
 from reconciler.timing.instants import SECOND, parse_duration
 
 USER, PASSWORD = "RECONCILE_TARGET_USER", "RECONCILE_TARGET_PASSWORD"
@@ -29,10 +30,11 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> "Address":
         try:
+            # First, since what `urlsplit` says of a bad host or port would quote part of a password.
+            if mask_url(url) != url or "@" in urlsplit(url).netloc:
+                raise ValueError(f"credentials do not belong in it; set {USER} and {PASSWORD}")
             parts = urlsplit(url)
             vendor, _, scheme = parts.scheme.partition("+")
-            if "@" in parts.netloc:
-                raise ValueError(f"credentials do not belong in it; set {USER} and {PASSWORD}")
             if vendor not in ("matillion", "cdata") or scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError(_FORMS)
             if parts.port == 0:  # Reading it refuses one that is no number.
