@@ -108,7 +108,8 @@ class MySql(Connector):
             "local_infile": False,
         }
         # A statement that may send one local file may send any, so a user's SQL never gets this right.
-        self._sends_files = address.is_for_loads and bool(options.get("local_infile", True))
+        is_only_ours = address.is_for_loads and "init_command" not in options
+        self._sends_files = is_only_ours and bool(options.get("local_infile", True))
         self.driver = _mysql.connect(
             **self._options | {"local_infile": self._sends_files}, client_flag=CLIENT.MULTI_RESULTS
         )
