@@ -8,8 +8,8 @@ inputs:
     description: The folder that holds the files.
     default: .
   base:
-    description: For plan, the commit to compare with.
-    default: ${{ github.event.pull_request.base.sha }}
+    description: For plan, the commit to compare with. By default the one that the pull request is merged onto.
+    default: ""
   comment:
     description: For plan, whether to keep a comment on the pull request up to date.
     default: "true"
@@ -43,6 +43,9 @@ runs:
         COMMAND: ${{ inputs.command }}
         FOLDER: ${{ inputs.path }}
         BASE: ${{ inputs.base }}
+        REQUEST_BASE: ${{ github.event.pull_request.base.sha }}
+        REQUEST_BRANCH: ${{ github.event.pull_request.base.ref }}
+        REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
         COMMENT: ${{ inputs.comment }}
         COMMENT_TOKEN: ${{ inputs.token }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
@@ -55,6 +58,16 @@ runs:
             "$bin/reconcile" apply -o github -- "$FOLDER"
             ;;
           plan)
+            if [ -z "$BASE" ] && [ -n "$PULL_REQUEST$REQUEST_BASE" ]; then
+              # The event's base goes stale as others merge, so it is the last resort.
+              # The commit itself names its parents, even where a shallow clone hides them.
+              read -ra parents <<< "$(git cat-file commit HEAD | sed -n '1,/^$/s/^parent //p' | xargs)"
+              if [ "${#parents[@]}" = 2 ] && [ "$(git rev-parse HEAD)" != "$REQUEST_HEAD" ]; then
+                BASE="${parents[0]}" # HEAD is the trial merge, and this is HEAD^1.
+              else
+                BASE="$(git merge-base HEAD "origin/$REQUEST_BRANCH" 2>/dev/null || echo "$REQUEST_BASE")"
+              fi
+            fi
             : "${BASE:?outside a pull request, give the input base}"
             git cat-file -e "$BASE" 2>/dev/null || git fetch --quiet --depth=1 origin -- "$BASE"
             # A plan that fails is a comment too. The last command fails the step.

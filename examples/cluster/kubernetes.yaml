@@ -1,5 +1,7 @@
 # The Secret `reconcile` holds RECONCILE_STATE and the jobs' own secrets; `reconcile-server` holds
 # RECONCILE_ADMIN_TOKEN and JOBS_REPOSITORY. A StatefulSet keeps each pod's name, which is its host name here.
+# The replicas share one signing key, so that each accepts the keys that the other gave out:
+#   kubectl create secret generic reconcile-signing --from-literal=signing.key="$(openssl rand -hex 32)"
 apiVersion: v1
 kind: Service
 metadata:
@@ -39,6 +41,9 @@ spec:
                 name: reconcile
             - secretRef:
                 name: reconcile-server
+          env:
+            - name: RECONCILE_SIGNING_KEY_FILE
+              value: /etc/reconcile/signing.key
           ports:
             - name: http
               containerPort: 8019
@@ -54,6 +59,13 @@ spec:
           volumeMounts:
             - name: files
               mountPath: /home/reconcile
+            - name: signing
+              mountPath: /etc/reconcile
+              readOnly: true
+      volumes:
+        - name: signing
+          secret:
+            secretName: reconcile-signing
   volumeClaimTemplates:
     - metadata:
         name: files

@@ -30,6 +30,9 @@ def validate(
     connect: Annotated[
         bool, typer.Option("--connect", help="Try connections, tables and columns too.")
     ] = False,
+    environment: Annotated[
+        str | None, typer.Option(help="With --connect: use this Environment's connections and variables.")
+    ] = None,
     output: ReviewOutput = Review.TEXT,
 ) -> None:
     """Check the files, and report every problem at once."""
@@ -38,7 +41,7 @@ def validate(
 
     with failures_as(output, path):
         desired = read_folder(path)
-        warnings = files.validate(desired, ignore_unresolved, connect)
+        warnings = files.validate(desired, ignore_unresolved, connect, environment)
     count = len(desired.resources)
     show(
         output.plain,

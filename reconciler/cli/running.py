@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reconciler.cli.options import open_for_runs, prepare_to_run
-from reconciler.cli.output import Format
+from reconciler.cli.output import Format, warn
 from reconciler.cli.run_text import conclude, progress
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def prepared(state: str | None, var: list[str] | None, **options: Any) -> RunOpt
 
 def run_and_report(job: str, options: RunOptions, state: str | None, output: Format) -> None:
     service = open_for_runs(state)
+    warn(service.unapplied(job, options.environment))
     with progress(service) as watcher:
         runs = service.run_job(job, options, watcher)
     conclude(output, runs)

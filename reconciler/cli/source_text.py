@@ -27,5 +27,5 @@ def source_lines(source: SourceStatus) -> Iterator[str]:
         )
         yield paint(indent(f"{what}:\n{indent(source.error, '  ')}", _MARGIN), "red")
     for drift in source.drift:
-        cause = f"changed by {drift.author} in revision {drift.revision}"
+        cause = f"{'deleted' if drift.deleted else 'changed'} by {drift.author} in revision {drift.revision}"
         yield paint(f"{_MARGIN}drift: {drift.kind.lower()} '{drift.name}', {cause}", "magenta")

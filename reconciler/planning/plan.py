@@ -99,6 +99,16 @@ class Plan:
     def writes(self) -> list[Change]:
         return [change for change in self.changes if change.action in WRITES]
 
+    def accepted_deletions(self) -> list[int]:
+        """The ids of what was deleted elsewhere, and has now left its source's files too."""
+        desired = self.desired
+        return [
+            stored.id
+            for key, stored in self.actual.items()
+            if stored.deleted and stored.applied and stored.id and stored.source == desired.source
+            if key not in desired.resources and desired.covers(stored.file or "")
+        ]
+
     @cached_property
     def environments(self) -> list[Environment]:
         keys = sorted(

@@ -1,18 +1,19 @@
 """The three-way comparison of the files, what is in force, and what was last applied."""
 
 from reconciler.errors import Invalid, Problem
+from reconciler.model.jobs import Runnable
 from reconciler.model.kinds import KINDS, RANKS
-from reconciler.model.resource import Key, OnConflict
+from reconciler.model.resource import Key, OnConflict, Resource
 from reconciler.model.states import Actual, Declared, Desired, Stored
 from reconciler.planning.guards import refusals
 from reconciler.planning.plan import Action, Change, Plan, PlanOptions
 from reconciler.planning.references import check_references
 from reconciler.planning.renames import ways_back, with_rename_hints
 from reconciler.planning.stored_secrets import with_stored_secrets
+from reconciler.planning.timetable import step_warnings
 from reconciler.planning.variables import VariableCheck
 from reconciler.planning.versions import unpinned_jobs, with_stored_pins
 
-_IS_PARENT = '"children":'
 _WRITING = (Action.UPDATE, Action.RENAME, Action.DELETE)
 
 
@@ -38,7 +39,9 @@ def make_plan(desired: Desired, actual: Actual, options: PlanOptions) -> Plan:
         if not options.keep_placeholders:
             declared = with_stored_secrets(declared, stored, problems)
         policy = declared.resource.on_conflict or options.on_conflict or desired.settings.on_conflict
-        if stored is None or stored.deleted:
+        if stored and stored.deleted and stored.applied and stored.source == desired.source:
+            changes.append(_deleted_elsewhere(key, declared, stored, policy))
+        elif stored is None or stored.deleted:
             changes.append(Change(Action.CREATE, key, stored, declared))
         elif stored.spec != declared.spec or (options.importing and policy is not OnConflict.OVERWRITE):
             action, reason = _resolve(declared, stored, desired.source, policy)
@@ -57,7 +60,8 @@ def make_plan(desired: Desired, actual: Actual, options: PlanOptions) -> Plan:
     if problems := problems + links.problems + variables.problems:
         raise Invalid(problems)
     refused = [*refusals(desired, actual, changes, options), *links.refusals]
-    return Plan(desired, actual, changes, unchanged, refused, links.unresolved, warnings=variables.warnings)
+    warnings = [*variables.warnings, *step_warnings(change.new for change in changes)]
+    return Plan(desired, actual, changes, unchanged, refused, links.unresolved, warnings=warnings)
 
 
 def in_order(changes: list[Change]) -> list[Change]:
@@ -80,8 +84,10 @@ def _orphans(changes: list[Change], desired: Desired, actual: Actual) -> list[Ch
     parents = {
         change.before.id
         for change in changes
-        if change.before and _IS_PARENT in change.before.spec and change.action in _WRITING
-        if not (change.after and _IS_PARENT in change.after.spec)
+        if change.before
+        and change.action in _WRITING
+        and _is_parent(change.old)
+        and not _is_parent(change.new)
     }
     children = actual.items() if parents else ()
     spoken_for = {change.key for change in changes} if parents else set()
@@ -90,6 +96,20 @@ def _orphans(changes: list[Change], desired: Desired, actual: Actual) -> list[Ch
         for key, child in children
         if child.parent in parents and not (child.deleted or key in spoken_for or key in desired.resources)
     ]
+
+
+def _is_parent(resource: Resource | None) -> bool:
+    return isinstance(resource, Runnable) and resource.convention is not None
+
+
+def _deleted_elsewhere(key: Key, declared: Declared, stored: Stored, policy: OnConflict) -> Change:
+    """Its source still lists it, so this is drift like any other change that was made elsewhere."""
+    if declared.spec == stored.applied:
+        action, reason = Action.DRIFT, "it was deleted elsewhere"
+    else:
+        action = Action.SKIP if policy is OnConflict.SKIP else Action.CONFLICT
+        reason = "it was changed in the files, and deleted elsewhere"
+    return Change(Action.CREATE if policy is OnConflict.OVERWRITE else action, key, stored, declared, reason)
 
 
 def _resolve(

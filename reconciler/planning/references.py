@@ -49,8 +49,10 @@ def check_references(
             else:
                 known = [*desired.resources, *actual] if len(links.problems) < _MOST_SUGGESTIONS else []
                 links.problems.append(_dangling(declared, reference, filter(exists, known)))
+    if not ignore_unresolved:
+        links.refusals += _needs_of_the_deleted(changes)
     if gone and not ignore_unresolved:
-        links.refusals = [
+        links.refusals += [
             f"{resource.key} still refers to {reference.key}; change it first, or pass --ignore-unresolved"
             for resource in untouched()
             for reference in resource.references()
@@ -58,6 +60,19 @@ def check_references(
         ]
     links.problems += _cycles(desired, untouched)
     return links
+
+
+def _needs_of_the_deleted(changes: list[Change]) -> list[str]:
+    """The files still declare what was deleted elsewhere, but the plan does not bring it back."""
+    absent = {change.key for change in changes if change.action not in WRITES and change.old is None}
+    return [
+        f"{change.key} refers to {reference.key}, which was deleted elsewhere; "
+        "restore it with --on-conflict overwrite"
+        for change in (changes if absent else ())
+        if change.action in WRITES and change.new
+        for reference in change.new.references()
+        if reference.key in absent
+    ]
 
 
 def _dangling(declared: Declared, reference: Reference, known: Iterable[Key]) -> Problem:

@@ -9,7 +9,7 @@ from reconciler.model.base import View
 from reconciler.planning.effects import Circumstances, effects
 from reconciler.planning.fields import FieldChange, changed_fields
 from reconciler.planning.impact import Impact
-from reconciler.planning.plan import Action, Plan, summarise
+from reconciler.planning.plan import WRITES, Action, Plan, summarise
 
 
 class ChangeReport(TypedDict):
@@ -64,7 +64,7 @@ def report(plan: Plan, target: str, circumstances: Circumstances, revision: int 
             kind=change.resource.kind,
             name=change.key.name,
             project=change.key.project,
-            fields=changed_fields(change.old, change.new),
+            fields=changed_fields(change.old, change.new) if change.old or change.action in WRITES else {},
             effects=list(effects(change, plan, circumstances)),
         )
         for change in plan.changes

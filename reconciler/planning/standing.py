@@ -6,11 +6,8 @@ from dataclasses import dataclass, field, replace
 from reconciler.errors import did_you_mean
 from reconciler.model.connections import Environment
 from reconciler.model.resource import Key
-from reconciler.model.schedules import Schedule
 from reconciler.model.states import Commit
 from reconciler.planning.plan import Plan, PlanOptions, vacated_by
-from reconciler.planning.timetable import in_words
-from reconciler.timing.cron import overlong_step
 from reconciler.timing.instants import Instant
 
 
@@ -33,7 +30,7 @@ def guarded(plan: Plan, standing: Standing, options: PlanOptions, is_applying: b
     plan = replace(plan, environment=environment)
     switch = environment_refusal(standing, options)
     refusals = [switch] if switch else list(_missing_environment(plan))
-    warnings = [*_switched_off(plan), *_overlong_steps(plan)]
+    warnings = list(_switched_off(plan))
     new, old = plan.desired.head, standing.heads.get(plan.desired.source or "")
     if new and old and not options.force and (objection := _out_of_line(new, old)):
         (refusals if is_applying else warnings).append(f"{objection}; applying it needs --force")
@@ -71,19 +68,6 @@ def _switched_off(plan: Plan) -> Iterator[str]:
         for environment in map(plan.find_after, named):
             if isinstance(environment, Environment) and not environment.schedules:
                 yield f"{environment.key} has schedules switched off, so no timed one will fire"
-
-
-def _overlong_steps(plan: Plan) -> Iterator[str]:
-    for change in plan.writes:
-        if (
-            isinstance(schedule := change.new, Schedule)
-            and schedule.cron
-            and (step := overlong_step(schedule.cron))
-        ):
-            yield (
-                f"{change.key}: the step in {step} is longer than its field, so it runs "
-                f"{in_words(schedule)}; for an interval, use `every`"
-            )
 
 
 def _out_of_line(new: Commit, old: Commit) -> str | None:

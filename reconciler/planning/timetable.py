@@ -1,13 +1,13 @@
 """A schedule in plain words, and the times at which it will fire."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
 from reconciler.model.resource import Key, Resource
 from reconciler.model.schedules import CountFrom, Schedule, Upstream
 from reconciler.model.task import On, WaitFor
-from reconciler.timing.cron import parse_cron
+from reconciler.timing.cron import overlong_step, parse_cron
 from reconciler.timing.instants import Instant, format_duration
 from reconciler.timing.rules import Rule
 from reconciler.timing.words import describe_cron, listed
@@ -41,6 +41,15 @@ def in_words(schedule: Schedule) -> str:
     if schedule.cron or schedule.days or schedule.window or is_dated:
         words += f" ({schedule.timezone})"
     return words if schedule.enabled else f"{words}, but is disabled"
+
+
+def step_warnings(resources: Iterable[Resource | None]) -> Iterator[str]:
+    for schedule in resources:
+        if isinstance(schedule, Schedule) and schedule.cron and (step := overlong_step(schedule.cron)):
+            yield (
+                f"{schedule.key}: the step in {step} is longer than its field, so it runs "
+                f"{in_words(schedule)}; for an interval, use `every`"
+            )
 
 
 def _trigger(schedule: Schedule) -> str:

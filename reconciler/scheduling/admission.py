@@ -11,6 +11,7 @@ from reconciler.model.queues import Requirement
 from reconciler.model.resource import Key
 from reconciler.model.runs import ASIDE, Order, Status, TaskResult, Trigger
 from reconciler.scheduling.enqueue import CALLS
+from reconciler.scheduling.health import last_fresh_at
 from reconciler.scheduling.notices import slot_missed
 from reconciler.scheduling.orders import order_for
 from reconciler.scheduling.permissions import check_rights
@@ -50,6 +51,8 @@ class Admission:
         self._aside: list[Row] = []
         self._holders: dict[str, int] = {}
         self._has_given_up = False
+        self._full_jobs: set[int] = set()
+        """The jobs that have as many runs going as they may."""
 
     def admit(self, running: list[Row]) -> None:
         for run in running:
@@ -92,6 +95,9 @@ class Admission:
 
     def _consider(self, run: Row) -> None:
         turn = self.turn
+        if run.job_id in self._full_jobs and self._only_waits_its_turn(run):
+            self._explain(run, "waiting for earlier runs of the same job")
+            return
         try:
             setup = setup_for(turn.catalog, run)
             check_rights(turn.catalog, run, setup)
@@ -121,6 +127,13 @@ class Admission:
         elif runner := self._runner_for(run, setup):
             self._start(run, setup, locks, runner)
 
+    def _only_waits_its_turn(self, run: Row) -> bool:
+        """Then it needs no closer look yet, which spares much where a job has hundreds of runs waiting."""
+        if run.trigger in ASIDE:
+            return False
+        owners = (self.turn.catalog.by_id(id_).resource for id_ in (run.job_id, run.schedule_id) if id_)
+        return not any(owner.requires for owner in owners)
+
     def _give_up(self, run: Row, reason: str) -> None:
         conclude(self.turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, reason)
         self._has_given_up = True
@@ -132,8 +145,8 @@ class Admission:
         for owner in (setup.job.resource, catalog.by_id(run.schedule_id).resource):
             for requirement in owner.requires:
                 provider = catalog.find(key := owner.refer("Job", requirement.job))
-                success = provider and runs.last_success(self.turn.tx, provider.id)
-                if not success or self.turn.now - success.ended_at > requirement.within:
+                fresh_at = last_fresh_at(self.turn, provider) if provider else None
+                if fresh_at is None or self.turn.now - fresh_at > requirement.within:
                     yield key, requirement
 
     def _in_the_way(self, run: Row, setup: Setup, locks: list[str]) -> str | None:
@@ -145,6 +158,8 @@ class Admission:
         elif run.trigger in ASIDE:
             others = []
         if len(others) >= most:
+            if run.trigger not in ASIDE:
+                self._full_jobs.add(run.job_id)
             return f"waiting for run {others[0]} of the same job"
         for lock in locks:
             if lock in self._holders:

@@ -31,7 +31,8 @@ def keep_children(turn: Turn, run: Row, report: Report) -> None:
     for task in report.tasks:
         if task.report and task.report.startswith(_LISTING):
             parent: Entry[Runnable] = turn.catalog.by_id(run.job_id)
-            convention = parent.resource.convention
+            listing = parent.resource.named_tasks.get(task.name)  # Another kind may report on such a table.
+            convention = parent.resource.convention if type(listing) is Convention else None
             # A trial against another environment's source says nothing of this one's tables.
             is_trial = RunOptions.loads(run.options).environment and not run.schedule_id
             if convention and not parent.deleted and parent.revision <= run.revision and not is_trial:

@@ -1,13 +1,15 @@
-"""Decides whether a job counts as failing. The latest slot decides, for each schedule apart."""
+"""Decides whether a job is failing, and how fresh its results are. The latest slot decides."""
 
 from reconciler.model.jobs import Runnable
 from reconciler.model.runs import RunOptions, Status
+from reconciler.scheduling.rounds import cadence_of
 from reconciler.scheduling.schedules import schedules_like, schedules_of
 from reconciler.scheduling.turn import Turn
 from reconciler.store import health, runs, slots
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
 from reconciler.store.health import WHOLE_JOB
+from reconciler.timing.instants import Instant
 
 
 def speaks_for(turn: Turn, job: Entry[Runnable], run: Row, status: str) -> list[int]:
@@ -29,9 +31,29 @@ def speaks_for(turn: Turn, job: Entry[Runnable], run: Row, status: str) -> list[
 def note_result(turn: Turn, run: Row, status: str, schedule_ids: list[int]) -> None:
     for schedule_id in schedule_ids:
         if status == Status.SUCCESS:
-            health.clear_failures(turn.tx, run.job_id, schedule_id, until=run.due_at)
+            health.clear_failures(turn.tx, run.job_id, schedule_id, until=run.due_at, now=turn.horizon)
         elif not _is_overtaken(turn, run, schedule_id):
             health.set_failing(turn.tx, schedule_id, run)
+
+
+def latest_successes(turn: Turn, job: Entry[Runnable]) -> list[Row]:
+    """The newest success, which may be for an old slot, and that of each schedule's latest slot."""
+    found = [runs.last_success(turn.tx, job.id)]
+    for schedule in schedules_of(turn.catalog, job.resource.key):
+        found.append(slots.last_success(turn.tx, schedule.id, after=0, until=turn.horizon))
+    return [run for run in found if run]
+
+
+def last_fresh_at(turn: Turn, job: Entry[Runnable]) -> Instant | None:
+    """When it last succeeded. To repeat an old slot counts only up to the slot that followed it."""
+
+    def fresh_at(run: Row) -> Instant:
+        is_repeat = run.batch and run.slot is not None
+        cadence = cadence_of(turn.catalog, turn.catalog.by_id(run.schedule_id)) if is_repeat else None
+        following = cadence.next_after(run.slot) if cadence else None
+        return following if following and following < run.queued_at else int(run.ended_at)
+
+    return max(map(fresh_at, latest_successes(turn, job)), default=None)
 
 
 def _is_overtaken(turn: Turn, run: Row, schedule_id: int) -> bool:

@@ -47,5 +47,6 @@ class Memory:
         return cls(**json.loads(text)) if text else cls()
 
     def dumps(self) -> str | None:
-        kept = {name: value for name, value in vars(self).items() if value}
-        return json.dumps(kept) if kept else None
+        if not any(vars(self).values()):  # As for most schedules, at each slot.
+            return None
+        return json.dumps({name: value for name, value in vars(self).items() if value})

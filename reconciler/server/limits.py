@@ -8,8 +8,11 @@ from reconciler.errors import ReconcileError
 LARGEST_BODY = 2**20
 LARGEST_DEFINITIONS = 128 * 2**20
 """For the routes that take files. They read nothing before the token is checked."""
+LARGEST_WEBHOOK = 32 * 2**20
+"""GitHub sends up to 25 MB. It is hashed as it arrives, and never held."""
 
 _TAKES_FILES = ("/plan", "/apply", "/import", "/saved-plans")
+_WEBHOOK = "/api/v1/webhooks/git"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -22,6 +25,12 @@ class TooLarge(ReconcileError):
     pass
 
 
+def _largest_body(path: str) -> int:
+    if path.endswith(_TAKES_FILES):
+        return LARGEST_DEFINITIONS
+    return LARGEST_WEBHOOK if path == _WEBHOOK else LARGEST_BODY
+
+
 class Limits:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -29,7 +38,7 @@ class Limits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        most = LARGEST_DEFINITIONS if scope["path"].endswith(_TAKES_FILES) else LARGEST_BODY
+        most = _largest_body(scope["path"])
         declared, received = int(Headers(scope=scope).get("content-length", 0)), 0
 
         async def receive_within_limit() -> Message:

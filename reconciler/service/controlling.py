@@ -15,6 +15,7 @@ from reconciler.model.upkeep import SYSTEM_PROJECT
 from reconciler.model.variables import check_variable_names
 from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again, options_of, queue_for, take_slot
 from reconciler.scheduling.gates import obstacle
+from reconciler.scheduling.health import latest_successes
 from reconciler.scheduling.results import CANCELLED_BY, cancel
 from reconciler.scheduling.rounds import timezone_of
 from reconciler.scheduling.schedules import schedules_of
@@ -23,7 +24,7 @@ from reconciler.scheduling.upkeep import install_system_jobs
 from reconciler.service.backfilling import Backfill, backfill_slots, start_at, window_for_retry
 from reconciler.service.context import find
 from reconciler.service.inspecting import Inspecting, is_run_id
-from reconciler.store import positions, runs, slots
+from reconciler.store import positions, runs
 from reconciler.store.catalog import Entry
 from reconciler.timing.instants import Instant, whole_seconds
 
@@ -229,8 +230,7 @@ def _with_followers(job: Runnable, tasks: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _last_success_due(turn: Turn, job: Entry[Runnable]) -> Instant:
-    """Where the window of a run by hand starts. The newest success may be a backfill of an old slot."""
-    successes = [runs.last_success(turn.tx, job.id)]
-    for schedule in schedules_of(turn.catalog, job.resource.key):
-        successes.append(slots.last_success(turn.tx, schedule.id, after=0, until=turn.now))
-    return min(max((run.due_at for run in successes if run), default=turn.now), turn.now)
+    """Where the window of a run by hand starts."""
+    return max(
+        (run.due_at for run in latest_successes(turn, job) if run.due_at <= turn.now), default=turn.now
+    )

@@ -42,6 +42,8 @@ class ResourceView(View):
     drifted: bool
     document: dict[str, Any]
     """With secrets hidden. It can be sent back as it is."""
+    contents: dict[str, str]
+    """For a job: the digest of each file that it uses, by path."""
 
 
 class Edits(NamedTuple):
@@ -61,6 +63,7 @@ def resource_view(row: Row) -> ResourceView:
         owner=stored.owner or ADMIN,
         drifted=row.applied not in (None, row.spec),
         document=write([stored])[0],
+        contents=stored.resource.contents if isinstance(stored.resource, Runnable) else {},
     )
 
 

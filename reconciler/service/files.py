@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from reconciler.errors import Invalid, ReconcileError
+from reconciler.errors import Invalid, NotFound, ReconcileError, did_you_mean
 from reconciler.model.resource import Key, Resource
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.schedules import Schedule
@@ -35,17 +35,23 @@ def init(folder: Path) -> list[Path]:
     return sorted(texts)
 
 
-def validate(desired: Desired, ignore_unresolved: bool = False, connect: bool = False) -> list[str]:
+def validate(
+    desired: Desired, ignore_unresolved: bool = False, connect: bool = False, environment: str | None = None
+) -> list[str]:
     """Returns warnings. Part of a root may refer to the rest, and files with a `target` to what is there."""
     ignore_unresolved |= bool(desired.settings.target)
     whole = read_folder(Path(desired.root)).resources if desired.scope and desired.root else {}
     rest = {key: Stored(declared.spec) for key, declared in whole.items() if key not in desired.resources}
     options = PlanOptions(ignore_unresolved=ignore_unresolved, keep_placeholders=True)
     plan = make_plan(replace(desired, source=None), rest, options)
+    known = whole | desired.resources
+    names = [name for key in known if key.namespace == "Environment" for name in (key.name, key.label)]
+    if environment and environment not in names:
+        raise NotFound(f"the files have no environment '{environment}'{did_you_mean(environment, names)}")
     if connect:
         from reconciler.service.connectivity import try_connections
 
-        try_connections(desired, whole | desired.resources)
+        try_connections(desired, known, environment)
     return plan.warnings
 
 

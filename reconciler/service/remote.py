@@ -3,8 +3,10 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -14,6 +16,7 @@ from pydantic import BaseModel, TypeAdapter
 from reconciler.errors import Forbidden, Invalid, NotFound, Problem, ReconcileError
 from reconciler.formats.saved_plans import SavedPlan
 from reconciler.formats.wire import pack
+from reconciler.model.root import find_root
 from reconciler.model.runs import RunOptions
 from reconciler.model.secrets import mask_url
 from reconciler.model.states import Desired
@@ -23,11 +26,13 @@ from reconciler.planning.report import PlanReport
 from reconciler.service import requests
 from reconciler.service.backfilling import Backfill
 from reconciler.service.controlling import Started
+from reconciler.service.editing import ResourceView
 from reconciler.service.explaining import Explanation
 from reconciler.service.exporting import Export
 from reconciler.service.revising import RevisionDiff, RevisionView
 from reconciler.service.status import StatusView
 from reconciler.service.tokens import AuditEntry, NewToken, TokenView
+from reconciler.service.unapplied import unapplied_on_server
 from reconciler.service.views import LogView, RunDetail, RunView
 from reconciler.service.waiting import Batches, Watcher
 from reconciler.sources.location import Location
@@ -124,6 +129,12 @@ class RemoteService(Batches):
         return self._call(
             Started, "POST", "/runs", requests.RunRequest(job=job, batch=batch, **dict(options))
         )
+
+    def unapplied(self, job: str, environment: str | None = None) -> list[str]:
+        with suppress(ReconcileError, OSError):  # Files that cannot be read are no reason not to run.
+            view = self._call(ResourceView, "GET", f"/resources/job/{_step(job)}")
+            return unapplied_on_server(view, find_root(Path()))
+        return []
 
     def start_verifying(self, job: str, options: RunOptions) -> Started:
         return self._call(Started, "POST", "/verifications", requests.RunRequest(job=job, **dict(options)))

@@ -1,5 +1,7 @@
 """How each source stands: what is in force, what was refused, and what has drifted."""
 
+from pydantic import Field
+
 from reconciler.model.base import Timestamp, View
 from reconciler.model.resource import Key
 from reconciler.store import resources, revisions
@@ -12,6 +14,7 @@ class Drift(View):
     name: str
     revision: int
     author: str
+    deleted: bool = Field(False, exclude_if=lambda deleted: not deleted)
 
 
 class SourceStatus(View):
@@ -41,4 +44,6 @@ def source_statuses(tx: Transaction) -> list[SourceStatus]:
 
 def _drift(tx: Transaction, row: Row) -> Drift:
     key, author = Key(row.project, row.namespace, row.name), revisions.get(tx, row.revision).author
-    return Drift(kind=key.namespace, name=key.label, revision=row.revision, author=author)
+    return Drift(
+        kind=key.namespace, name=key.label, revision=row.revision, author=author, deleted=bool(row.deleted)
+    )

@@ -44,6 +44,10 @@ class Batches(ABC):
     @abstractmethod
     def verification(self, run: int) -> VerifyReport: ...
 
+    @abstractmethod
+    def unapplied(self, job: str, environment: str | None = None) -> list[str]:
+        """Warnings that the files in the working folder differ from what a run of the job will use."""
+
     def verify(
         self, job: str, asked: Verification | None = None, options: RunOptions | None = None
     ) -> VerifyReport:
@@ -99,6 +103,11 @@ class Waiting(Verifying, Batches):
             with closing(Courier(self)) as courier:
                 courier.send_due()
         return self.batch(batch)
+
+    def unapplied(self, job: str, environment: str | None = None) -> list[str]:
+        from reconciler.service.unapplied import unapplied_in_state
+
+        return unapplied_in_state(self, job, environment)
 
     def _is_live(self, batch: str) -> bool:
         with self.store.read() as tx:

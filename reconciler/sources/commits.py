@@ -8,8 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler.formats.tree import LARGEST_FILE, too_large, walk
+from reconciler.model.lfs import Pointer
 from reconciler.model.states import Commit
 from reconciler.sources.git import Git, GitError
+from reconciler.sources.lfs import Follower
 
 _ANCESTORS_KEPT = 1000
 _MOST_LINKS = 40
@@ -49,7 +51,8 @@ class _Entry(NamedTuple):
 class CommitFiles:
     """Every file of one commit. Nothing is checked out, so no other commit can mix in."""
 
-    def __init__(self, git: Git, commit_id: str) -> None:
+    def __init__(self, git: Git, commit_id: str, follow: Follower) -> None:
+        self._follow = follow
         self._entries = {"": _Entry(_FOLDER, commit_id, 0)}
         self._names: dict[str, list[str]] = {}
         for line in git.run("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", commit_id).split("\0")[:-1]:
@@ -96,7 +99,12 @@ class CommitFiles:
             raise OSError(errno.EINVAL, "it is not a regular file")
         if entry.size > LARGEST_FILE:
             raise too_large()
-        return self._content(entry)
+        content = self._content(entry)
+        if pointer := Pointer.parse(content):
+            if pointer.size > LARGEST_FILE:
+                raise too_large()
+            return self._follow(real_path, pointer)
+        return content
 
     def _mode(self, path: str) -> str | None:
         with suppress(FileNotFoundError):

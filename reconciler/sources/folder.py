@@ -5,20 +5,22 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from io import FileIO
 from pathlib import Path
 
 from reconciler.errors import ReconcileError
-from reconciler.formats.loading import load
+from reconciler.formats.loading import SUFFIXES, load
 from reconciler.formats.tree import LARGEST_FILE, Tree, too_large, walk
+from reconciler.model.lfs import NOT_CHECKED_OUT, Pointer
 from reconciler.model.root import find_root
 from reconciler.model.states import Commit, Desired
 from reconciler.sources.checkout import Checkout
 from reconciler.sources.commits import CommitFiles, CommitTree, describe, resolve
 from reconciler.sources.git import Git
+from reconciler.sources.lfs import download
 from reconciler.sources.versions import with_versions
 
 _CONFIG_MAP_DATA = "..data"
@@ -38,14 +40,25 @@ def read_folder(path: Path, tree: Tree | None = None) -> Desired:
     return with_versions(desired, partial(read_ref, root))
 
 
-def read_ref(root: Path, ref: str) -> Desired:
+def read_ref(root: Path, ref: str, only_to_compare: bool = False) -> Desired:
     """The root as a ref of its repository has it. Before the folder was added, it was empty."""
     checkout = Checkout.at(root)
     if checkout is None:
         Git(root).run("rev-parse")  # Raises git's own reason, such as another user's ownership.
         raise ReconcileError(f"{root} is not in a git repository")
     head = describe(checkout.git, resolve(checkout.git, ref), None)
-    with closing(CommitFiles(checkout.git, head.id)) as files:
+
+    def follow(path: str, pointer: Pointer) -> bytes:
+        with suppress(OSError):
+            checked_out = FolderTree(root).read(os.path.relpath(path, checkout.subfolder or "."))
+            if pointer.points_to(checked_out):
+                return checked_out
+        # A file that differs from the checkout's is a change whatever it holds, unless it declares resources.
+        if only_to_compare and not path.lower().endswith(SUFFIXES):
+            return pointer.text
+        return download(checkout.git, path, pointer)
+
+    with closing(CommitFiles(checkout.git, head.id, follow)) as files:
         if not files.exists(checkout.subfolder):
             return Desired({}, head=head)
         return replace(load(CommitTree(files, checkout.subfolder)), head=head)
@@ -83,4 +96,7 @@ class FolderTree:
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "it is not a regular file")
         with FileIO(file) as opened:
-            return opened.readall()
+            content = opened.readall()
+        if Pointer.parse(content):
+            raise OSError(errno.EINVAL, NOT_CHECKED_OUT)
+        return content

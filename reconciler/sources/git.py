@@ -29,26 +29,31 @@ def without_credentials(text: str) -> str:
 
 
 class Git:
-    def __init__(self, folder: Path, timeout: Millis = TIMEOUT) -> None:
+    def __init__(self, folder: Path, timeout: Millis = TIMEOUT, is_bare: bool = False) -> None:
         self.folder = folder
         self._timeout = timeout
+        # With `safe.bareRepository=explicit`, git uses a bare repository only if it is named.
+        self._repository = {"GIT_DIR": str(folder)} if is_bare else {}
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
 
     def run(self, *arguments: str) -> str:
+        return self.pipe(b"", *arguments).decode(errors="replace").removesuffix("\n")
+
+    def pipe(self, given: bytes, *arguments: str) -> bytes:
         with self.start(*arguments) as process:
             self._process = process
             try:
                 if self._is_closed:
                     raise GitError("stopped")
-                output, errors = process.communicate(timeout=self._timeout / SECOND)
+                output, errors = process.communicate(given, timeout=self._timeout / SECOND)
             except subprocess.TimeoutExpired:
                 raise GitError(f"git did not finish within {format_duration(self._timeout)}") from None
             finally:
                 self._kill()
         if process.returncode:
             raise GitError(without_credentials(" ".join(errors.decode(errors="replace").split())))
-        return output.decode(errors="replace").removesuffix("\n")
+        return output
 
     def ask(self, *arguments: str) -> str | None:
         """For a question to which git's failure means "there is none"."""
@@ -63,7 +68,7 @@ class Git:
             # In a session of its own, ssh has no terminal to ask on, and can be killed along with git.
             return subprocess.Popen(
                 ["git", "-C", str(self.folder), *arguments],
-                env=inherited | _UNATTENDED,
+                env=inherited | _UNATTENDED | self._repository,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -55,7 +55,7 @@ class Location:
         try:
             if self.is_git:
                 return desired, replace(self, ref=ref, verify_commits=False).read()
-            return desired, with_versions(read_ref(root, ref), partial(read_ref, root))
+            return desired, with_versions(read_ref(root, ref, only_to_compare=True), partial(read_ref, root))
         except Invalid as invalid:
             return desired, Desired({}, problems=invalid.problems)
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from reconciler.errors import ReconcileError
@@ -15,11 +16,13 @@ from reconciler.model.states import Commit, Desired
 from reconciler.sources.checkout import remote_identity
 from reconciler.sources.commits import CommitFiles, CommitTree, describe
 from reconciler.sources.git import TIMEOUT, Git, GitError, without_credentials
+from reconciler.sources.lfs import download
 from reconciler.sources.versions import with_versions
 from reconciler.timing.instants import Millis
 
 _DEPTH = 50
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}")
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_HASH_BY_LENGTH = {40: "sha1", 64: "sha256"}
 _FETCH = ("-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "fetch", "--quiet", "--no-tags")
 
 
@@ -32,7 +35,8 @@ class Remote:
         """`path` is the folder or file in the repository. `root` is where jobs run."""
         self._url, self._ref, self._root, self._verify = url, ref, root, verify
         self._path = posixpath.normpath(f"/{path}").lstrip("/")
-        self._git = Git(Path(tempfile.mkdtemp(prefix="reconcile-git-")), timeout)
+        self._git = Git(Path(tempfile.mkdtemp(prefix="reconcile-git-")), timeout, is_bare=True)
+        self._hash = "sha1"
         self._fetched: dict[str, tuple[str, Commit]] = {}
         self._read: dict[str, Desired] = {}
         self._commits_read: dict[str, str | None] = {}
@@ -65,6 +69,12 @@ class Remote:
         try:
             self._prepare()
             name, object_id = (ref, ref) if _COMMIT_ID.fullmatch(ref) else self._look_up(ref)
+            if (
+                self._hash != _HASH_BY_LENGTH[len(object_id)]
+            ):  # Only a repository of the same kind can fetch it.
+                self._hash = _HASH_BY_LENGTH[len(object_id)]
+                shutil.rmtree(self._git.folder)
+                self._prepare()
             if ref not in self._fetched or self._fetched[ref][0] != object_id:
                 self._fetched[ref] = object_id, self._download(name)
         except GitError as error:
@@ -76,7 +86,7 @@ class Remote:
         if not (self._git.folder / "HEAD").exists():
             self._fetched.clear()
             self._git.folder.mkdir(mode=0o700, exist_ok=True)
-            self._git.run("init", "--quiet", "--bare", "--template=")
+            self._git.run("init", "--quiet", "--bare", "--template=", f"--object-format={self._hash}")
 
     def _look_up(self, ref: str) -> tuple[str, str]:
         """The ref's full name, and the object that it points to."""
@@ -111,7 +121,8 @@ class Remote:
         if ref not in self._read or self._read[ref].head != head:
             if self._verify:
                 self._check_signature(head)
-            with closing(CommitFiles(self._git, head.id)) as files:
+            follow = partial(download, self._git, remote_url=self._url)
+            with closing(CommitFiles(self._git, head.id, follow)) as files:
                 root = self._root_in(files, head)
                 desired = load(CommitTree(files, root), self._path.removeprefix(root).lstrip("/"))
             source = desired.settings.name or remote_identity(self._url, root)

@@ -17,7 +17,10 @@ def _of_schedule_or_whole_job(table: Table) -> ColumnElement[bool]:
 
 
 _FAILS = Upsert(failing)
-_RECOVERS = delete(failing).where(_of_schedule_or_whole_job(failing), failing.c.due_at <= bindparam("due"))
+_RECOVERS = delete(failing).where(
+    _of_schedule_or_whole_job(failing),
+    (failing.c.due_at <= bindparam("due")) | (failing.c.due_at > bindparam("now")),
+)
 _FAILURE = select(failing).where(
     failing.c.job_id == bindparam("job"), failing.c.schedule_id == bindparam("schedule")
 )
@@ -35,8 +38,9 @@ def set_failing(tx: Transaction, schedule_id: int, run: Row) -> None:
     tx.run(_FAILS, job_id=run.job_id, schedule_id=schedule_id, run_id=run.id, due_at=run.due_at)
 
 
-def clear_failures(tx: Transaction, job_id: int, schedule_id: int, until: Instant) -> None:
-    tx.run(_RECOVERS, job=job_id, schedule=schedule_id, due=until)
+def clear_failures(tx: Transaction, job_id: int, schedule_id: int, until: Instant, now: Instant) -> None:
+    """One that is due in the future goes too, or a wrong clock or a mistyped `--at` would keep it."""
+    tx.run(_RECOVERS, job=job_id, schedule=schedule_id, due=until, now=now)
 
 
 def failure(tx: Transaction, job_id: int, schedule_id: int) -> Row | None:

@@ -11,7 +11,15 @@ from reconciler.model.jobs import Runnable
 from reconciler.model.resource import Key
 from reconciler.model.states import Declared, Stored, child_mark
 from reconciler.store.database import InsertIfNew, Row, Transaction
-from reconciler.store.tables import blobs, definitions, is_declared, is_drifted, resources, revisions
+from reconciler.store.tables import (
+    blobs,
+    definitions,
+    is_declared,
+    is_deleted_elsewhere,
+    is_drifted,
+    resources,
+    revisions,
+)
 from reconciler.store.task_ids import carry_over, task_ids
 from reconciler.timing.instants import Instant
 
@@ -35,7 +43,11 @@ _WITH_FIELD = (
     .join(revisions, revisions.c.id == _r.revision)
     .where(_r.namespace == bindparam("namespace"), ~_r.deleted, _r.spec.like(bindparam("pattern")))
 )
-_DRIFTED = select(_r.project, _r.namespace, _r.name, _r.source, _r.revision).where(is_drifted, ~_r.deleted)
+_DRIFT = select(_r.project, _r.namespace, _r.name, _r.source, _r.revision, _r.deleted)
+_CHANGED_ELSEWHERE, _DELETED_ELSEWHERE = (
+    _DRIFT.where(is_drifted, ~_r.deleted),
+    _DRIFT.where(is_deleted_elsewhere),
+)
 _CHILDREN = select(resources).where(_r.file.like(bindparam("mark")), ~_r.deleted)
 _LAST_ID = select(func.coalesce(func.max(_r.id), 0)).where(_r.id > 0)
 _LAST_REVISION = select(func.coalesce(func.max(revisions.c.id), 0))
@@ -91,8 +103,8 @@ def mark_children(tx: Transaction, marks: Mapping[int, str], source: str | None)
 
 
 def drifted(tx: Transaction) -> list[Row]:
-    """The resources in force that differ from what their sources last applied."""
-    return tx.rows(_DRIFTED)
+    """The resources that were changed or deleted since their sources last applied them."""
+    return sorted(tx.rows(_CHANGED_ELSEWHERE) + tx.rows(_DELETED_ELSEWHERE))
 
 
 def last_revision(tx: Transaction) -> int:
@@ -146,7 +158,7 @@ class Revision:
                 # Not drift: the source's next apply finds its own work, and replaces it.
                 applied = declared.spec if before.source else None
                 values |= {"source": before.source, "applied": applied, "file": before.file}
-            elif before.deleted and self._authorship.source is None:
+            elif before.deleted and self._authorship.source is None and before.applied is None:
                 values |= {"source": None, "applied": None, "file": None}
             if before.deleted and not self._authorship.restores:
                 values["creator"] = self._creator
@@ -160,6 +172,12 @@ class Revision:
     def delete(self, key: Key, resource_id: int) -> None:
         self._tx.run(_UPDATE, resource=resource_id, deleted=True, revision=self._number, calls_jobs=None)
         self._define(key, resource_id, None)
+        if self._authorship.source or self._authorship.restores:
+            self.accept_deletion(resource_id)
+
+    def accept_deletion(self, resource_id: int) -> None:
+        """Its source no longer wants it, so that it is gone is no drift."""
+        self._tx.run(_UPDATE, resource=resource_id, applied=None)
 
     def record(self, declared: Declared, resource_id: int) -> None:
         """Notes who manages a resource and from which file, without changing it."""

@@ -98,6 +98,9 @@ is_declared = resources.c.id + literal_column("0") > literal_column("0")
 is_drifted = resources.c.spec != resources.c.applied
 is_caller = resources.c.calls_jobs.is_not(None)
 _partial_index("resources_drifted", is_drifted, resources.c.id)
+# A source forgets what it applied when it deletes it, so this was deleted by someone else.
+is_deleted_elsewhere = resources.c.deleted & resources.c.applied.is_not(None)
+_partial_index("resources_deleted_elsewhere", is_deleted_elsewhere, resources.c.id)
 _partial_index("resources_calling", is_caller, resources.c.id)
 
 definitions = Table(

@@ -88,6 +88,8 @@ def write(
     for change in plan.unchanged:
         assert change.after
         revision.record(change.after, change.stored_id)
+    for resource_id in plan.accepted_deletions():
+        revision.accept_deletion(resource_id)
     if not (edits or even_if_empty):
         return None
     number = revision.finish(plan.desired.blobs)

@@ -1,9 +1,10 @@
-"""The slots of one or more rules, taken together."""
+"""The slots of one or more rules, taken together, within their limits on runs a day."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_low
 
 from reconciler.timing.clock import EPOCH, wall_time
@@ -20,10 +21,10 @@ class Cadence:
     rules: tuple[Rule, ...]
 
     def next_after(self, instant: Instant) -> Instant | None:
-        return min(filter(None, (rule.next_after(instant) for rule in self.rules)), default=None)
+        return min(filter(None, (_next_after(rule, instant) for rule in self.rules)), default=None)
 
     def last_before(self, instant: Instant) -> Instant | None:
-        return max(filter(None, (rule.last_before(instant) for rule in self.rules)), default=None)
+        return max(filter(None, (_last_before(rule, instant) for rule in self.rules)), default=None)
 
     def has(self, instant: Instant) -> bool:
         return self.next_after(instant - 1) == instant
@@ -57,3 +58,22 @@ class Cadence:
             key=lambda slot: (abs(slot - instant), number_of_period(slot) != number_of_period(instant)),
             default=None,
         )
+
+
+def _next_after(rule: Rule, instant: Instant) -> Instant | None:
+    slot = rule.next_after(instant)
+    if slot is None or not rule.most_per_day:
+        return slot
+    return next((later for later in _from_start_of_day(rule, slot) if later > instant), None)
+
+
+def _last_before(rule: Rule, instant: Instant) -> Instant | None:
+    slot = rule.last_before(instant)
+    if slot is None or not rule.most_per_day:
+        return slot
+    return max(takewhile(lambda earlier: earlier < instant, _from_start_of_day(rule, slot)), default=None)
+
+
+def _from_start_of_day(rule: Rule, slot: Instant) -> Iterator[Instant]:
+    opening = next(rule.limits.openings(slot, rule.zone), None)
+    return rule.preview(rule.first_from(opening.start) if opening else slot)

@@ -15,6 +15,7 @@ import duckdb
 import pytest
 import yaml
 
+from reconciler.service.signing import KEY_FILE
 from tests.support.git import commands, git, job
 from tests.support.project import REPOSITORY, Project, eventually
 from tests.support.servers import missing
@@ -102,6 +103,44 @@ def test_the_action_reviews_a_pull_request_in_one_comment(team, tmp_path):
         github.shutdown()
     assert (done.returncode, done.stdout.partition("::unknown")[0]) == (1, "::error file=jobs/a.yaml,line=3")
     assert (len(github.comments), "1 problem" in github.comments[2]) == (2, True)
+
+
+@pytest.mark.parametrize(("checked_out", "depth"), [("merge", "1"), ("merge", "50"), ("request", "50")])
+def test_the_action_leaves_out_what_others_have_merged_since(team, tmp_path, checked_out, depth):
+    team.git("switch", "--create", "request")
+    team.write("jobs/ours.yaml", job("ours"))
+    head = team.push()
+    team.git("switch", "main")
+    team.write("jobs/theirs.yaml", job("theirs"))
+    team.push()
+    team.git("switch", "--create", "merge")
+    team.git("merge", "--no-ff", "request")
+    team.git("push", "origin", "merge")
+    git(
+        tmp_path,
+        "clone",
+        f"--depth={depth}",
+        "--no-single-branch",
+        f"--branch={checked_out}",
+        team.url,
+        "clone",
+    )
+    request = {"base.sha": team.base, "base.ref": "main", "head.sha": head}
+    context = {f"github.event.pull_request.{key}": value for key, value in request.items()}
+    done = run_workflow("github-actions/review.yml", tmp_path / "clone", context)
+    assert done.returncode == 0, done.stderr
+    assert "create Job ours" in done.stdout and ": 1 create." in done.stdout
+
+
+def test_the_replicas_in_the_kubernetes_example_share_a_signing_key():
+    objects = yaml.safe_load_all((EXAMPLES / "cluster/kubernetes.yaml").read_text())
+    pod = next(each for each in objects if each["metadata"]["name"] == "reconcile-server")["spec"][
+        "template"
+    ]["spec"]
+    (container,) = pod["containers"]
+    key_file = Path({each["name"]: each["value"] for each in container["env"]}[KEY_FILE])
+    mounts = {Path(mount["mountPath"]): mount["name"] for mount in container["volumeMounts"]}
+    assert "secret" in {volume["name"]: volume for volume in pod["volumes"]}[mounts[key_file.parent]]
 
 
 def test_the_action_deploys_and_fails_without_its_secret(team, server, postgres_url):

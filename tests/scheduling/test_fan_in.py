@@ -139,3 +139,10 @@ def test_a_rerun_of_one_input_runs_each_of_its_days_again(world):
     world.service.backfill("fast", "2027-01-04", "2027-01-05", downstream=True, rerun=True)
     world.wait("1m")
     assert slots_and_starts(world)[3:] == [("04T02:00", "06T09:00"), ("05T02:00", "06T09:00")]
+
+
+def test_an_input_is_not_awaited_for_slots_past_its_limit_for_the_day(world):
+    capped = job("a", {"cron": "0 6-9 * * *", "maxRunsPerDay": 2})
+    world.apply([capped, job("b", {"cron": "0 12 * * *"}), job("report", {"after": ["a", "b"]})])
+    world.until("2027-01-05T13:00Z")
+    assert slots_and_starts(world) == [("04T12:00", "04T12:00"), ("05T12:00", "05T12:00")]

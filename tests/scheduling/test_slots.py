@@ -339,3 +339,26 @@ def test_the_commands_take_a_slot_a_rerun_and_a_status(project):
     assert trace(project) == ["2025-03-01T02:00:00Z/2025-03-02T02:00:00Z"] * 3
     assert project.cli("runs", "--status", "RUNNING").stdout.strip() == "No run is RUNNING."
     assert "not one of QUEUED" in project.cli("runs", "--status", "bad", code=2).stderr
+
+
+@pytest.mark.parametrize(("day", "starts"), [("2026-12-01", []), ("2027-01-04", ["01-04T03:10:01"])])
+def test_only_a_backfill_of_its_latest_slot_makes_an_input_fresh(world, day, starts):
+    world.fails["a"] = 1
+    world.apply(
+        [
+            job(schedule={"cron": NIGHTLY}),
+            job("b", {"cron": "0 3 * * *", "requires": {"job": "a", "within": "2h"}}),
+        ]
+    )
+    world.until("2027-01-04T03:10Z")
+    world.service.backfill("a", day, day)
+    world.wait("2h")
+    assert world.starts("b") == starts
+
+
+def test_a_failure_for_a_time_in_the_future_does_not_outlast_the_next_success(world):
+    world.fails["a"] = 1
+    world.apply([job(schedule={"cron": HOURLY})])
+    world.start("a", at="2072-01-04")
+    world.wait("61m")
+    assert world.service.overview().failing == []

@@ -97,11 +97,12 @@ def test_a_signed_webhook_makes_the_server_fetch(project):
     eventually(lambda: project.service.revisions())
     project.write("repo/a.json", JOB | {"retries": 1})
     git("commit", "-am", "second")
+    push = b"{}".ljust(25 * 2**20)  # The most that GitHub sends.
     for secret, status in ((b"wrong", 401), (b"shared", 202)):
         assert len(project.service.revisions()) == 1
-        headers = {"X-Hub-Signature-256": "sha256=" + hmac.new(secret, b"{}", "sha256").hexdigest()}
+        headers = {"X-Hub-Signature-256": "sha256=" + hmac.new(secret, push, "sha256").hexdigest()}
         assert (
-            served.client().post("/api/v1/webhooks/git", content=b"{}", headers=headers).status_code == status
+            served.client().post("/api/v1/webhooks/git", content=push, headers=headers).status_code == status
         )
     eventually(lambda: len(project.service.revisions()) == 2)
 

@@ -67,6 +67,15 @@ def test_children_follow_the_tables_and_belong_to_their_parent(project):
     assert names(project) == []
 
 
+@pytest.mark.parametrize("field", ["labels", "variables"])
+def test_children_go_with_their_task_though_something_else_is_named_children(project, field):
+    sql(project, "a.db", "CREATE TABLE x (id INT)")
+    project.apply(CONNECTIONS + PARENT)
+    project.run("shop")
+    project.apply(CONNECTIONS + f"- {{kind: Job, name: shop, {field}: {{children: none}}}}\n")
+    assert names(project) == ["shop"]
+
+
 def test_system_jobs_run_on_their_own_queue_as_the_files_say_and_stay_out_of_plans(project):
     upkeep = "upkeep: {cleanup: {every: 1s}, metrics: {every: 1s}, backup: {every: 1s, enabled: false}}"
     project.write("reconcile.yaml", f"name: tests\nretention: {{history: 1s}}\n{upkeep}")

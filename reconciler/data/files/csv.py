@@ -18,6 +18,7 @@ from reconciler.data.files.csv_types import Guess, without_blanks
 from reconciler.data.tables import Column, WrongGuess
 from reconciler.errors import TaskError
 from reconciler.model.column_types import TEXT, Kind, Type
+from reconciler.model.lfs import NOT_CHECKED_OUT, Pointer
 from reconciler.model.replicate import Csv
 
 _SAMPLE_BYTES = 64 * 1024
@@ -76,6 +77,8 @@ class CsvFile:
                     break
                 start += more
             text = codecs.getincrementaldecoder("utf-8-sig")().decode(start, final=not more)
+        if Pointer.parse(start):
+            raise TaskError(f"{self._name}: {NOT_CHECKED_OUT}")
         if "\0" in text[:100]:
             raise self._wrong_encoding()
         return find_layout(self._name, text, is_cut=bool(more), options=self._options)

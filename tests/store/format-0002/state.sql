@@ -22,12 +22,12 @@ CREATE TABLE audit (
 	subject TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "audit" VALUES(1,1798894510280,'root','apply','revision 1: 7 create');
-INSERT INTO "audit" VALUES(2,1798894510296,'root','run','job ''load'': run 1');
-INSERT INTO "audit" VALUES(3,1798894510832,'root','run','job ''broken'': run 3');
-INSERT INTO "audit" VALUES(4,1798894511110,'root','apply','revision 2: 1 update');
-INSERT INTO "audit" VALUES(5,1798894511115,'root','apply','revision 3: 1 update');
-INSERT INTO "audit" VALUES(6,1798894511117,'root','pause','schedule ''nightly''');
+INSERT INTO "audit" VALUES(1,1798895573199,'root','apply','revision 1: 7 create');
+INSERT INTO "audit" VALUES(2,1798895573215,'root','run','job ''load'': run 1');
+INSERT INTO "audit" VALUES(3,1798895573771,'root','run','job ''broken'': run 3');
+INSERT INTO "audit" VALUES(4,1798895574033,'root','apply','revision 2: 1 update');
+INSERT INTO "audit" VALUES(5,1798895574039,'root','apply','revision 3: 1 update');
+INSERT INTO "audit" VALUES(6,1798895574041,'root','pause','schedule ''nightly''');
 CREATE TABLE blobs (
 	digest TEXT NOT NULL, 
 	content BLOB NOT NULL, 
@@ -78,7 +78,7 @@ CREATE TABLE failing (
 	due_at BIGINT NOT NULL, 
 	PRIMARY KEY (job_id, schedule_id)
 );
-INSERT INTO "failing" VALUES(5,0,3,1798894510832);
+INSERT INTO "failing" VALUES(5,0,3,1798895573771);
 CREATE TABLE homes (
 	connection_id INTEGER NOT NULL, 
 	host TEXT NOT NULL, 
@@ -90,9 +90,9 @@ CREATE TABLE logs (
 	lines TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "logs" VALUES(1,1,'[[1798894510810,"info","orders: done; rows changed: 2"]]');
-INSERT INTO "logs" VALUES(2,2,'[[1798894510820,"info","sum(total)\n29.75"],[1798894510820,"info","total.sql: done"]]');
-INSERT INTO "logs" VALUES(3,3,'[[1798894511099,"error","SELECT nothing: near \"nothing\": syntax error"]]');
+INSERT INTO "logs" VALUES(1,1,'[[1798895573723,"info","orders.csv: fields are split at \",\"; the header is line 1"],[1798895573748,"info","orders: 2 added, 0 updated, 0 removed; read in full"],[1798895573748,"info","orders: done; rows changed: 2"]]');
+INSERT INTO "logs" VALUES(2,2,'[[1798895573759,"info","sum(total)\n29.75"],[1798895573759,"info","total.sql: done"]]');
+INSERT INTO "logs" VALUES(3,3,'[[1798895574021,"error","SELECT nothing: near \"nothing\": syntax error"]]');
 CREATE TABLE notices (
 	id INTEGER NOT NULL, 
 	due_at BIGINT NOT NULL, 
@@ -117,7 +117,7 @@ CREATE TABLE pauses (
 	author TEXT NOT NULL, 
 	PRIMARY KEY (resource_id)
 );
-INSERT INTO "pauses" VALUES(6,1798894511000,NULL,'während der Inventur','root');
+INSERT INTO "pauses" VALUES(6,1798895574000,NULL,'während der Inventur','root');
 CREATE TABLE positions (
 	schedule_id INTEGER NOT NULL, 
 	job_project TEXT NOT NULL, 
@@ -131,8 +131,8 @@ CREATE TABLE positions (
 	window_end BIGINT, 
 	PRIMARY KEY (schedule_id)
 );
-INSERT INTO "positions" VALUES(6,'default/default','load',1798894510000,1798894511115,1798939800000,1798939800000,NULL,NULL,NULL);
-INSERT INTO "positions" VALUES(7,'default/default','total',1798894510000,1798894510280,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "positions" VALUES(6,'default/default','load',1798895573000,1798895574039,1798939800000,1798939800000,NULL,NULL,NULL);
+INSERT INTO "positions" VALUES(7,'default/default','total',1798895573000,1798895573199,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE properties (
 	name TEXT NOT NULL, 
 	value TEXT NOT NULL, 
@@ -157,13 +157,13 @@ CREATE TABLE resources (
 	creator TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "resources" VALUES(1,'60a7c43a-7ad4-4cb2-9c79-a0aad36e5574','default/default','Connection','shop','{"kind":"Connection","name":"shop","url":"file://data"}',1,0,'{"kind":"Connection","name":"shop","url":"file://data"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(2,'c4f4bba1-5b69-4528-a513-b93edbcf26df','default/default','Connection','warehouse','{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}',1,0,'{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(3,'3d89c290-89ce-4342-9d30-506bfafd0838','default/default','Job','load','{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}',1,0,'{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(4,'eeafaef9-bdea-462a-8e97-a6a184201c1a','default/default','Job','total','{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(5,'ba6cdfa0-d083-4819-9eb7-675c81ad7d82','default/default','Job','broken','{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(6,'ea89c9c2-6e38-4ced-93a2-7322113d4e48','default/default','Schedule','nightly','{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}',3,0,'{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "resources" VALUES(7,'dabdc2bf-9748-4444-8952-7085e7e79bd0','default/default','Schedule','total','{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}',1,0,'{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(1,'dcd5dd18-190b-4616-a487-29ebc8e15323','default/default','Connection','shop','{"kind":"Connection","name":"shop","url":"file://data"}',1,0,'{"kind":"Connection","name":"shop","url":"file://data"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(2,'38ed9b34-003c-44a8-80af-5d93d9756296','default/default','Connection','warehouse','{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}',1,0,'{"kind":"Connection","name":"warehouse","url":"sqlite:///warehouse.sqlite"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(3,'6407e032-5485-4a91-affc-294b97d16f4a','default/default','Job','load','{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}',1,0,'{"kind":"Job","name":"load","tasks":[{"key":["id"],"cursor":"updated_at","table":"orders"}],"source":"shop","destination":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(4,'c9103aa3-fc29-4822-a6f6-a95e6ddf51d2','default/default','Job','total','{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"total","tasks":[{"file":"total.sql"}],"contents":{"total.sql":"7a6fd9f8287ce3b920282470ed3953611ed6a8bd999002fa49b4df629ec50e19"},"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(5,'cf5fac2c-6026-4654-b8f1-0c7beee79bee','default/default','Job','broken','{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}',1,0,'{"kind":"Transformation","name":"broken","tasks":[{"sql":"SELECT nothing"}],"connection":"warehouse"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(6,'87857354-627f-4b2f-9b83-9dba7f5187bc','default/default','Schedule','nightly','{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}',3,0,'{"kind":"Schedule","name":"nightly","cron":"30 2 * * *","timezone":"Europe/Berlin","job":"load"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "resources" VALUES(7,'8534acbc-97f4-4027-8841-0699f03448c7','default/default','Schedule','total','{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}',1,0,'{"kind":"Schedule","name":"total","after":[{"job":"load"}],"job":"total"}','tests','jobs.yaml',NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE revisions (
 	id INTEGER NOT NULL, 
 	applied_at BIGINT NOT NULL, 
@@ -177,9 +177,9 @@ CREATE TABLE revisions (
 	restores INTEGER, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "revisions" VALUES(1,1798894510280,'root','7 create','tests',NULL,NULL,NULL,0,NULL);
-INSERT INTO "revisions" VALUES(2,1798894511110,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
-INSERT INTO "revisions" VALUES(3,1798894511115,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
+INSERT INTO "revisions" VALUES(1,1798895573199,'root','7 create','tests',NULL,NULL,NULL,0,NULL);
+INSERT INTO "revisions" VALUES(2,1798895574033,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
+INSERT INTO "revisions" VALUES(3,1798895574039,'root','1 update','tests',NULL,NULL,NULL,0,NULL);
 CREATE TABLE runners (
 	name TEXT NOT NULL, 
 	heart BIGINT NOT NULL, 
@@ -221,9 +221,9 @@ CREATE TABLE runs (
 	parent_task TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "runs" VALUES(1,3,NULL,NULL,NULL,NULL,'manual','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798894510292,1798894510292,1798894510292,NULL,1798894510304,1798894510813,1,'7ddb7e0ee8f72364',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
-INSERT INTO "runs" VALUES(2,4,7,NULL,NULL,NULL,'chain','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798894510292,1798894510292,1798894510813,NULL,1798894510813,1798894510821,1,'7ddb7e0ee8f72364',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
-INSERT INTO "runs" VALUES(3,5,NULL,NULL,NULL,NULL,'manual','FAILED','SELECT nothing: near "nothing": syntax error',1,'{"once":true}','default',1798894510832,1798894510832,1798894510832,NULL,1798894510833,1798894511099,1,'ff1ecb9c3ccaa55b',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(1,3,NULL,NULL,NULL,NULL,'manual','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798895573210,1798895573210,1798895573210,NULL,1798895573218,1798895573751,1,'3eaa9a8faa63ff11',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(2,4,7,NULL,NULL,NULL,'chain','SUCCESS',NULL,1,'{"timezone":"Europe/Berlin","once":true}','default',1798895573210,1798895573210,1798895573751,NULL,1798895573751,1798895573760,1,'3eaa9a8faa63ff11',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(3,5,NULL,NULL,NULL,NULL,'manual','FAILED','SELECT nothing: near "nothing": syntax error',1,'{"once":true}','default',1798895573771,1798895573771,1798895573771,NULL,1798895573772,1798895574022,1,'34a421a0289308ab',NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL);
 CREATE TABLE sessions (
 	digest TEXT NOT NULL, 
 	token_id INTEGER NOT NULL, 
@@ -245,7 +245,7 @@ CREATE TABLE sources (
 	error TEXT, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "sources" VALUES('tests','..','fixture','/srv/shop',NULL,NULL,'d9fc2f7ae92c2fb6d0589337df6e7eb89e600917d8fafe4fbf279702f7cd304e',1798894511115,'{"name":"tests"}',NULL,NULL,NULL);
+INSERT INTO "sources" VALUES('tests','..','fixture','/srv/shop',NULL,NULL,'d9fc2f7ae92c2fb6d0589337df6e7eb89e600917d8fafe4fbf279702f7cd304e',1798895574039,'{"name":"tests"}',NULL,NULL,NULL);
 CREATE TABLE task_results (
 	run_id BIGINT NOT NULL, 
 	attempt INTEGER NOT NULL, 
@@ -264,9 +264,9 @@ CREATE TABLE task_results (
  WITHOUT ROWID
 
 ;
-INSERT INTO "task_results" VALUES(1,1,'orders',0,'SUCCESS',2,NULL,1798894510576,1798894510810,NULL,NULL,NULL);
-INSERT INTO "task_results" VALUES(2,1,'total.sql',0,'SUCCESS',0,NULL,1798894510820,1798894510820,NULL,NULL,NULL);
-INSERT INTO "task_results" VALUES(3,1,'SELECT nothing',0,'FAILED',NULL,NULL,1798894511097,1798894511099,'near "nothing": syntax error',NULL,NULL);
+INSERT INTO "task_results" VALUES(1,1,'orders',0,'SUCCESS',2,NULL,1798895573473,1798895573748,NULL,NULL,'{"added": 2, "updated": 0, "removed": 0, "read": "in full"}');
+INSERT INTO "task_results" VALUES(2,1,'total.sql',0,'SUCCESS',0,NULL,1798895573759,1798895573759,NULL,NULL,NULL);
+INSERT INTO "task_results" VALUES(3,1,'SELECT nothing',0,'FAILED',NULL,NULL,1798895574019,1798895574021,'near "nothing": syntax error',NULL,NULL);
 CREATE TABLE tokens (
 	id INTEGER NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -279,22 +279,23 @@ CREATE TABLE tokens (
 	PRIMARY KEY (id), 
 	UNIQUE (digest)
 );
-INSERT INTO "tokens" VALUES(1,'45b0bba483123172f6b96a49517db12e021f266dadb3f4a99334d3696be10f22','admin','["admin"]','RECONCILE_ADMIN_TOKEN',1798894511118,NULL,NULL);
+INSERT INTO "tokens" VALUES(1,'45b0bba483123172f6b96a49517db12e021f266dadb3f4a99334d3696be10f22','admin','["admin"]','RECONCILE_ADMIN_TOKEN',1798895574042,NULL,NULL);
 CREATE INDEX resources_by_key ON resources (namespace, project, name);
-CREATE INDEX resources_calling ON resources (id) WHERE calls_jobs IS NOT NULL;
 CREATE INDEX resources_drifted ON resources (id) WHERE spec != applied;
+CREATE INDEX resources_deleted_elsewhere ON resources (id) WHERE deleted = 1 AND applied IS NOT NULL;
+CREATE INDEX resources_calling ON resources (id) WHERE calls_jobs IS NOT NULL;
 CREATE INDEX definitions_by_resource ON definitions (resource_id, revision);
 CREATE INDEX definitions_by_revision ON definitions (revision);
-CREATE INDEX positions_by_job ON positions (job_project, job_name);
 CREATE INDEX positions_by_time ON positions (fire_at);
+CREATE INDEX positions_by_job ON positions (job_project, job_name);
 CREATE INDEX chains_by_schedule ON chains (schedule_id);
-CREATE UNIQUE INDEX runs_by_slot ON runs (schedule_id, slot);
-CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL;
 CREATE INDEX runs_waiting ON runs (queue, id) WHERE ready_at IS NOT NULL;
 CREATE INDEX runs_by_job ON runs (job_id, id);
+CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL;
 CREATE INDEX runs_running ON runs (id) WHERE status = 'RUNNING';
 CREATE INDEX runs_live ON runs (job_id) WHERE ended_at IS NULL;
 CREATE INDEX runs_ended_badly ON runs (status, id) WHERE ended_at IS NOT NULL AND status != 'SUCCESS';
+CREATE UNIQUE INDEX runs_by_slot ON runs (schedule_id, slot);
 CREATE INDEX logs_by_run ON logs (run_id, id);
 CREATE INDEX ix_tokens_user ON tokens (user);
 COMMIT;

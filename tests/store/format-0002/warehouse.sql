@@ -1,6 +1,6 @@
 BEGIN TRANSACTION;
 CREATE TABLE "_reconcile_loads" ("table_name" TEXT, "job" TEXT, "task" TEXT, "state" TEXT);
-INSERT INTO "_reconcile_loads" VALUES('orders','load','orders','{"format": 1, "fingerprint": "2be595371428f5a79f25d993d9a5ae73", "position": "2026-03-02 11:30:00", "mark": null, "is_unfinished": false, "deletes_checked_at": 1798894510802, "removes_rows": true, "has_foreign_rows": false, "identity": [], "highest": null, "filled": [], "keys": [2, 1372405476]}');
+INSERT INTO "_reconcile_loads" VALUES('orders','load','orders','{"format": 1, "fingerprint": "2be595371428f5a79f25d993d9a5ae73", "position": "2026-03-02 11:30:00", "mark": null, "is_unfinished": false, "deletes_checked_at": 1798895573726, "removes_rows": true, "has_foreign_rows": false, "identity": [], "highest": null, "filled": [], "keys": [2, 1372405476], "basis": {"source": "6847e4a8", "key": "582c4089", "cursor": "f6ac003e"}, "origin": "1af5fa1f8e419c2232eb8be3a3218e38", "compared_at": 1798895573726, "top": "2026-03-02 11:30:00", "census": [2, 5380023074], "source_table": "orders", "wildcard": null, "columns": {"id": "id", "total": "total", "updated_at": "updated_at"}, "departed": [], "has_departed": false, "excluded": [], "key": ["id"], "primary_key": ["id"], "partitioned_by": [], "appended_by": null}');
 CREATE TABLE "orders" ("id" INTEGER, "total" DECIMAL_BLOB, "updated_at" TIMESTAMP, PRIMARY KEY ("id"));
 INSERT INTO "orders" VALUES(1,9.5,'2026-03-01 10:00:00');
 INSERT INTO "orders" VALUES(2,20.25,'2026-03-02 11:30:00');

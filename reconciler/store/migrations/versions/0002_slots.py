@@ -1,7 +1,7 @@
-"""Ties runs to their slots and windows, and tracks failures for each schedule."""
+"""Ties runs to their slots and windows, and tracks failures for each schedule and deletions as drift."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer, Text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, Text, column
 
 revision = "0002"
 down_revision = "0001"
@@ -10,6 +10,16 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_windows()
     _track_failures_by_schedule()
+    _track_deletions()
+
+
+def _track_deletions() -> None:
+    """From now on, a deleted resource has an applied spec only while its source still lists it."""
+    op.execute("UPDATE resources SET applied = NULL WHERE deleted")
+    condition = column("deleted", Boolean) & column("applied").is_not(None)
+    op.create_index(
+        "resources_deleted_elsewhere", "resources", ["id"], sqlite_where=condition, postgresql_where=condition
+    )
 
 
 def _add_windows() -> None:
