@@ -33,10 +33,6 @@ class Alteration(NamedTuple):
     description: str
 
 
-class IncompatibleColumn(TaskError):
-    """A column of the destination cannot take the source's values, and cannot be widened to."""
-
-
 @dataclass
 class Fit:
     markers: Markers
@@ -135,7 +131,7 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
             if wanted.type.kind is Kind.TEXT
             else f"Alter or drop the column, or convert with `types: {{{wanted.name}: {old.type}}}`"
         )
-        raise IncompatibleColumn(
+        raise TaskError(
             f"{choice.target}: column {old.name} is {was}, and the source's is {now}; nothing was written. "
             f"{remedy}"
         )

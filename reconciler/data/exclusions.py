@@ -69,9 +69,9 @@ class Exclusions:
     def _matched_before(self, loads: Sequence[TableLoad], destination: Connector) -> set[str]:
         targets = [destination.locate(target_of(load.task, self._session)) for load in loads]
         return {
-            name
+            name.casefold()
             for place in {target.schema: target for target in targets}.values()
             for table, owner, state in entries_beside(place, destination)
             if table in targets or owner.job == self._session.job.key.label
-            for name in state.excluded
+            for name in (*state.excluded, *(state.columns or ()), *(state.columns or {}).values())
         }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reconciler.data import departures, guards, resuming
 from reconciler.data.choosing import Choice, excluded_columns
 from reconciler.data.cursors import Cursor, Span
-from reconciler.data.drift import Fit, IncompatibleColumn, fit
+from reconciler.data.drift import Fit, fit
 from reconciler.data.ledger import Ledger, Owner, State
 from reconciler.data.merging import Merge
 from reconciler.data.primary_keys import KeyChange, former_key, key_change, with_destinations_key
@@ -139,25 +139,27 @@ class Load:
         return state
 
     def _must_rebuild(self, own: State | None, reload: Reload | None) -> bool:
-        """Whether to leave exactly the source's rows in a table that otherwise keeps those which it loses."""
-        if not (own and reload and self._choice.keeps_lost_rows):
+        """Whether to leave exactly the source's rows and types, even in a table that keeps lost rows."""
+        if not (own and reload):
             return False
         if self._task.is_derived:
             # A ledger of release 0.1.0 has no basis, and its fingerprint changes with any variable.
             is_new_query = "query" in reload.aspects or not (own.basis or self._choice.has_variable_filter)
             return self._is_full or is_new_query
         is_asked = self._is_full and self._session.options.allow_deletes
-        return is_asked and resuming.reads_otherwise(own, reload) and not self._choice.drops_absent_rows
+        return (
+            is_asked and bool(resuming.changed_readings(own, reload)) and not self._choice.drops_absent_rows
+        )
 
     def _fit(self, choice: Choice, existing: Table | None, rebuilds: bool) -> tuple[Table | None, Fit]:
         """Returns the table that stays, if one does, and how the columns go into it."""
         kept = None if self._task.recreate else existing
-        try:
-            return kept, fit(choice, self._source.dialect, self._destination, kept)
-        except IncompatibleColumn:
-            if not rebuilds:
-                raise
-            return None, fit(choice, self._source.dialect, self._destination, None)
+        if rebuilds and kept:
+            fresh = fit(choice, self._source.dialect, self._destination, None)
+            pairs = ((kept.column(new.name), new) for read, new in fresh.pairs if not read.is_blank)
+            if any(old and old.type.joined(new.type) is None for old, new in pairs):
+                return None, fresh
+        return kept, fit(choice, self._source.dialect, self._destination, kept)
 
     def _warn_of(self, gone: departures.Departures, own: State | None) -> None:
         warnings = gone.warnings(self._choice.target)
@@ -270,7 +272,7 @@ class Load:
             references=around.references,
             awaits_children=around.awaits_children,
             former_key=former_key(choice, fitted, own, self._key_change),
-            is_reread=resuming.reads_otherwise(own, reload),
+            changed_readings=resuming.changed_readings(own, reload),
         )
         writer = Writer(choice, self._transfer, fitted, self._rows, circumstances)
         if self._cursor is None:

@@ -85,8 +85,12 @@ class Merge:
             stage, values, f"{self._same_key(stage._replace(key=former_key))} AND ({is_unfilled})"
         )
 
-    def insert_absent(self, stage: Table) -> int:
-        return self.insert(stage, f"NOT EXISTS (SELECT 1 FROM {self._table} WHERE {self._same_key(stage)})")
+    def insert_absent(self, stage: Table, honouring: Sequence[ForeignKey] = ()) -> int:
+        """With `honouring`, only the rows whose parents in this same table are there already."""
+        is_absent = f"NOT EXISTS (SELECT 1 FROM {self._table} WHERE {self._same_key(stage)})"
+        return self.insert(
+            stage, " AND ".join((is_absent, *(self._has_parent(stage, key) for key in honouring)))
+        )
 
     def add_versions(self, stage: Table, cursor: Column | None) -> tuple[int, int]:
         """Ends the present version of each changed row, and adds its new one.
@@ -115,9 +119,14 @@ class Merge:
             return self._db.execute(f"UPDATE {self._table} SET {assignments} WHERE {absent}")
         return self._db.execute(f"DELETE FROM {self._table} WHERE {absent}")
 
-    def count_surplus(self, stage: Table, identity: Sequence[Column]) -> tuple[int, int]:
-        """For rows without a key: how many only the table has, and how many only the stage has."""
-        both, groups = self._both(stage, identity, self._is_in_scope())
+    def count_surplus(
+        self, stage: Table, identity: Sequence[Column], cursor: Column | None = None
+    ) -> tuple[int, int]:
+        """For rows without a key: how many only the table has, and how many only the stage has.
+
+        With `cursor`, it leaves out the table's rows that are older than all of the stage's.
+        """
+        both, groups = self._both(stage, identity, self._reach(stage, cursor))
         surplus = f"SELECT sum(side) AS n FROM {both} GROUP BY {groups}"
         totals = ", ".join(f"coalesce(sum(CASE WHEN {n} > 0 THEN {n} END), 0)" for n in ("-n", "n"))
         gone, come = map(int, self._db.rows(f"SELECT {totals} FROM ({surplus}) surplus")[0])
@@ -277,6 +286,15 @@ class Merge:
             if column.type.kind is Kind.TEXT and (exact := self._db.comparable(ours, column)) != ours:
                 conditions.append(f"{exact} = {self._db.comparable(theirs, column)}")
         return " AND ".join(conditions)
+
+    def _has_parent(self, stage: Table, reference: ForeignKey) -> str:
+        if not all(map(stage.column, reference.columns)):
+            return "1 = 1"
+        own = [self._stored(stage, stage.require(name)) for name in reference.columns]
+        pairs = zip(own, map(self._db.quote, reference.parent_columns), strict=True)
+        is_parent = " AND ".join(f"parent_.{other} = {value}" for value, other in pairs)
+        exists = f"EXISTS (SELECT 1 FROM {self._table} parent_ WHERE {is_parent})"
+        return any_of([*(f"{value} IS NULL" for value in own), exists])
 
     def _is_unused(self, reference: ForeignKey) -> str:
         quote, table = self._db.quote, self._db.quote(self._target.name.name)

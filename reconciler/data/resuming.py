@@ -11,7 +11,7 @@ from reconciler.timing.instants import Instant, parse_duration
 _COMPARE_EVERY = "24h"
 # A job that runs once in each period must compare in each run, though it starts a little early at times.
 _EARLY_SHARE = 0.05
-_READING_ASPECTS = ("types", "CSV options")
+_READING_ASPECTS = ("types", "timezone", "CSV options")
 _LOSSY_ASPECTS = ("truncateText", "unfit")
 
 
@@ -36,13 +36,14 @@ def reload_of(choice: Choice, own: State | None, is_full: bool) -> Reload | None
     return None
 
 
-def reads_otherwise(own: State | None, reload: Reload | None) -> bool:
-    """Whether a value that was loaded before may now arrive as another."""
+def changed_readings(own: State | None, reload: Reload | None) -> tuple[str, ...]:
+    """The changed options under which a value that was loaded before may now arrive as another."""
     if not (own and own.basis and reload):
-        return False
-    return any(
-        aspect in _READING_ASPECTS or (aspect in _LOSSY_ASPECTS and aspect in own.basis)
+        return ()
+    return tuple(
+        aspect
         for aspect in reload.aspects
+        if aspect in _READING_ASPECTS or (aspect in _LOSSY_ASPECTS and aspect in own.basis)
     )
 
 

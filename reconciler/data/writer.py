@@ -15,7 +15,7 @@ from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, Column, ForeignKey, Se
 from reconciler.data.tallies import Tally
 from reconciler.data.transfer import Transfer
 from reconciler.errors import TaskError
-from reconciler.model.column_types import MOMENTS, Kind, Type
+from reconciler.model.column_types import INTEGER_DIGITS, MOMENTS, Kind, Type
 from reconciler.model.replicate import Mode
 
 _SOURCE_HASH = Column(f"{OUR_PREFIX}hash", Type(Kind.BIGINT))
@@ -46,8 +46,8 @@ class Circumstances:
     """Whether this run has yet to load a table that references it."""
     former_key: tuple[str, ...] = ()
     """The key that its rows were loaded by, where the new key has further columns."""
-    is_reread: bool = False
-    """Whether an option has changed how the source's values are read."""
+    changed_readings: tuple[str, ...] = ()
+    """The options whose change may make a value that was loaded before arrive as another."""
 
 
 class Writer:
@@ -179,14 +179,22 @@ class Writer:
             merge.check_key(stage)
         if self._slice:
             self._check_slice(stage)
-        if self._found.is_reread and self._found.has_rows and not choice.drops_absent_rows:
-            identity = stage.key_columns if self._is_by_key else self._identity(stage)
-            if all(merge.count_surplus(stage, identity)):
-                raise TaskError(
-                    f"{choice.target} keeps rows that the source no longer has, and they cannot be told from "
-                    "rows that the changed options now read otherwise, so nothing was written; load into "
-                    "another table with `to:`, or replace its rows by running with --full --allow-deletes"
-                )
+        if self._found.changed_readings and self._found.has_rows and not choice.drops_absent_rows:
+            self._check_not_read_twice(merge, stage)
+
+    def _check_not_read_twice(self, merge: Differences, stage: Table) -> None:
+        """A table that keeps its old rows would get a second row for each that now reads otherwise."""
+        identity = stage.key_columns if self._is_by_key else self._identity(stage)
+        if all(column.type.kind in INTEGER_DIGITS for column in identity):
+            return
+        moves_times = not {"timezone", "CSV options"}.isdisjoint(self._found.changed_readings)
+        is_time = self._cursor and self._cursor.type.kind in MOMENTS
+        if all(merge.count_surplus(stage, identity, None if is_time and moves_times else self._cursor)):
+            raise TaskError(
+                f"{self._choice.target} keeps rows that the source no longer has, and they cannot be told "
+                "from rows that the changed options now read otherwise, so nothing was written; load into "
+                "another table with `to:`, or replace its rows by running with --full --allow-deletes"
+            )
 
     def _check_slice(self, stage: Table) -> None:
         """A load of one slice must leave the others as they are."""
@@ -212,6 +220,7 @@ class Writer:
             merge.fill_key(stage, found.former_key)
         # Rows go before others come, since a new row may take over a unique value.
         references = () if any(self._fitted.markers) else found.references
+        own_references = [reference for reference in references if reference.child == reference.parent]
         if all_keys and found.has_rows:
             changes.removed += (removed := merge.remove_absent(all_keys, sparing=references))
             if removed or references:
@@ -219,19 +228,39 @@ class Writer:
         if self._choice.mode is Mode.HISTORY:
             is_time = self._cursor and self._cursor.type.kind in MOMENTS
             changes.updated, changes.added = merge.add_versions(stage, self._cursor if is_time else None)
+        elif own_references:
+            changes.added = self._insert_parents_first(merge, stage, own_references)
+            changes.updated = merge.update(stage)  # Second, since a changed row may point at a new one.
         elif not found.has_rows:
             changes.added = merge.insert(stage)
-        elif any(reference.child == reference.parent for reference in references):
-            changes.added = merge.insert_absent(stage)  # A changed row may point at a new one.
-            changes.updated = merge.update(stage)
         else:
             changes.updated = merge.update(stage)
             changes.added = merge.insert_absent(stage)
-        if all_keys and found.has_rows and references:
-            if found.awaits_children:
-                changes.postponed = merge.count_absent(all_keys)
-            else:
-                changes.removed += merge.remove_absent(all_keys)
+        if not (all_keys and found.has_rows and references):
+            return
+        while (
+            own_references
+            and self._is_checked_by_row
+            and (removed := merge.remove_absent(all_keys, references))
+        ):
+            changes.removed += removed
+        if found.awaits_children:
+            changes.postponed = merge.count_absent(all_keys)
+        else:
+            changes.removed += merge.remove_absent(all_keys)
+
+    @property
+    def _is_checked_by_row(self) -> bool:
+        """Whether a foreign key is checked after each row, and not at the statement's end."""
+        return self._db.dialect != "postgres"
+
+    def _insert_parents_first(
+        self, merge: Differences, stage: Table, references: Sequence[ForeignKey]
+    ) -> int:
+        added = 0
+        while self._is_checked_by_row and (generation := merge.insert_absent(stage, references)):
+            added += generation
+        return added + merge.insert_absent(stage)
 
     def _write_without_key(self, merge: Differences, stage: Table) -> None:
         choice, found, changes = self._choice, self._found, self.changes
@@ -240,7 +269,7 @@ class Writer:
         elif not choice.drops_absent_rows:
             changes.added = merge.append_new(stage, self._identity(stage), self._cursor)
             if (
-                found.is_reread
+                found.changed_readings
                 and self._cursor
                 and stage.key
                 and not merge.has_repeats(stage, found.identity)

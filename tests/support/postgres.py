@@ -26,12 +26,12 @@ def find_binaries():
 
 
 class PostgresServer:
-    def __init__(self, binaries, settings="-c fsync=off"):
+    def __init__(self, binaries, settings="-c fsync=off", port=None):
         self._binaries = binaries
         self._settings = settings
         self._folder = Path(tempfile.mkdtemp(prefix="reconcile-postgres-"))
         self._numbers = itertools.count()
-        self.port = free_port()
+        self.port = port or free_port()
         if SERVER_USER:
             shutil.chown(self._folder, SERVER_USER)
         self._run(
@@ -53,11 +53,15 @@ class PostgresServer:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
+    def execute(self, *statements):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
+
     def new_database(self):
         """Returns its URL."""
         name = f"test_{next(self._numbers)}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def _run(self, program, *arguments):

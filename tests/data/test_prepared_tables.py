@@ -1,0 +1,228 @@
+"""Destination tables that someone has made in advance, with types, constraints and triggers of their own."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.support.copying import attempt
+
+by_each_route = pytest.mark.parametrize("task", [{}, {"batchSize": 10}], ids=["relay", "arrow"])
+SHOP = [
+    "CREATE TABLE z_customers (id int PRIMARY KEY, email varchar(20) UNIQUE)",
+    "CREATE TABLE orders (id int PRIMARY KEY, customer int, FOREIGN KEY (customer) REFERENCES z_customers "
+    "(id))",
+    "CREATE TABLE items (id int PRIMARY KEY, ord int, FOREIGN KEY (ord) REFERENCES orders (id))",
+]
+
+
+def assert_equal(copy, *tables):
+    for table in tables:
+        query = f"SELECT * FROM {table} ORDER BY 1"
+        assert copy.destination(query) == copy.source(query)
+
+
+@by_each_route
+def test_enums_identities_and_computed_columns_take_their_rows(between, task):
+    copy = between("postgres", "postgres")
+    for database in (copy.source, copy.destination):
+        database(
+            "CREATE TYPE mood AS ENUM ('ok', 'sad')",
+            "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, kind mood, moods mood[], n int, "
+            "twice int GENERATED ALWAYS AS (n * 2) STORED, serial_no int GENERATED ALWAYS AS IDENTITY, "
+            "PRIMARY KEY (id, kind))",
+            "CREATE TABLE loose (kind mood, n int, twice int GENERATED ALWAYS AS (n * 2) STORED)",
+        )
+    copy.source(
+        "ALTER TABLE t ALTER id RESTART 7",
+        "INSERT INTO t (kind, moods, n) VALUES ('ok', '{ok}', 1), ('sad', NULL, 2)",
+        "INSERT INTO loose VALUES ('ok', 1), ('ok', 1)",
+    )
+    assert copy.run(table="*", **task) == 4
+    copy.source("UPDATE t SET moods = '{sad}', n = 5 WHERE id = 7", "INSERT INTO loose VALUES ('sad', 2)")
+    assert (copy.run(table="*", **task), copy.run(table="*", **task)) == (2, 0)
+    assert_equal(copy, "t", "loose")
+    assert copy.run(table="*", options={"verify": {}}, **task) == 0
+
+
+@pytest.mark.parametrize("kind", ["mysql", "sqlite", "duckdb"])
+def test_computed_columns_are_not_written_but_must_come_out_equal(between, kind):
+    copy = between("postgres", kind)
+    copy.source("CREATE TABLE t (id int PRIMARY KEY, twice int)", "INSERT INTO t VALUES (1, 2)")
+    copy.destination("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) VIRTUAL)")
+    assert copy.run() == 1
+    copy.source("INSERT INTO t VALUES (2, 5)")
+    assert "another value in column twice" in copy.refusal()
+    assert copy.destination("SELECT * FROM t") == [(1, 2)]
+
+
+@pytest.mark.parametrize("key", ["id", []], ids=["key", "no key"])
+def test_a_trigger_that_changes_a_value_is_refused(between, key):
+    copy = between("postgres", "postgres")
+    copy.source("CREATE TABLE t (id int, v text)", "INSERT INTO t VALUES (1, 'a')")
+    copy.destination(
+        "CREATE TABLE t (id int, v text)",
+        "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.v = upper(new.v); RETURN "
+        "new; END'",
+        "CREATE TRIGGER shout BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION shout()",
+    )
+    assert "the destination stored" in copy.refusal(key=key)
+    assert copy.destination("SELECT * FROM t") == []
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        [{"table": "*"}],
+        [{"table": "*", "cursor": "id", "compareEvery": "1ms"}],
+        [{"table": name} for name in ("z_customers", "orders", "items")],
+    ],
+    ids=["wildcard", "cursor", "named"],
+)
+def test_foreign_keys_get_parents_first_and_lose_children_first(between, kind, tasks):
+    copy = between(kind, kind)
+    copy.destination(*SHOP)
+    copy.source(
+        *SHOP,
+        "INSERT INTO z_customers VALUES (1, 'a'), (2, 'b'), (3, 'c')",
+        "INSERT INTO orders VALUES (1, 1), (2, 2)",
+        "INSERT INTO items VALUES (1, 1), (2, 2)",
+    )
+    assert copy.run(*tasks) == 7
+    copy.source(
+        "DELETE FROM z_customers WHERE id = 3",
+        "INSERT INTO z_customers VALUES (4, 'c')",
+        "UPDATE orders SET customer = 4 WHERE id = 2",
+        "DELETE FROM items WHERE id = 1",
+        "DELETE FROM orders WHERE id = 1",
+        "DELETE FROM z_customers WHERE id < 3",
+    )
+    assert (copy.run(*tasks), copy.run(*tasks)) == (7, 0)
+    assert_equal(copy, "z_customers", "orders", "items")
+
+
+def test_a_retry_makes_the_deletes_that_waited_for_a_failed_child(between):
+    copy = between("postgres", "postgres")
+    copy.destination(*SHOP[:2], "ALTER TABLE orders ADD CONSTRAINT fails CHECK (id < 2)")
+    copy.source(*SHOP[:2], "INSERT INTO z_customers VALUES (1, 'a')", "INSERT INTO orders VALUES (1, 1)")
+    copy.run(table="*")
+    copy.source("DELETE FROM orders", "DELETE FROM z_customers", "INSERT INTO orders VALUES (2)")
+    settled = [task for task in copy.attempt(table="*").tasks if task.status == "SUCCESS"]
+    copy.destination("ALTER TABLE orders DROP CONSTRAINT fails")
+    job = {"kind": "Job", "name": "copy", "source": "a", "destination": "b", "tasks": [{"table": "*"}]}
+    urls = {"source": copy.source.url, "destination": copy.destination.url}
+    assert attempt(job, urls, copy.root, settled=settled).error is None
+    assert_equal(copy, "z_customers", "orders")
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+def test_a_table_that_references_itself_follows_its_source(between, kind):
+    copy = between(kind, kind)
+    for database in (copy.source, copy.destination):
+        database("CREATE TABLE t (id int PRIMARY KEY, boss int, FOREIGN KEY (boss) REFERENCES t (id))")
+    copy.source("INSERT INTO t VALUES (3, NULL), (2, 3), (1, 2)")
+    copy.run()
+    copy.source(
+        "INSERT INTO t VALUES (9, NULL)",
+        "UPDATE t SET boss = 9 WHERE id = 1",
+        "DELETE FROM t WHERE id = 2",
+        "DELETE FROM t WHERE id = 3",
+    )
+    copy.run()
+    assert_equal(copy, "t")
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+@pytest.mark.parametrize("constraint", ["PRIMARY KEY", "UNIQUE"])
+def test_a_load_without_a_key_sets_off_no_cascade(between, kind, constraint):
+    copy = between("sqlite", kind)
+    copy.source("CREATE TABLE t (id INT, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    copy.run()
+    copy.destination(
+        f"ALTER TABLE t ADD {constraint} (id)",
+        "CREATE TABLE notes (id bigint, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)",
+        "INSERT INTO notes VALUES (1), (2)",
+    )
+    copy.source("INSERT INTO t VALUES (3, 'c')")
+    assert copy.run() == 1
+    copy.source("UPDATE t SET v = 'A' WHERE id = 1")
+    if constraint == "UNIQUE":
+        assert "name its key with `key:`" in copy.refusal()
+    assert copy.run(**{"key": "id"} if constraint == "UNIQUE" else {}) == 1
+    assert copy.destination("SELECT count(*) FROM notes") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "existing", "declared", "fitting", "changed"),
+    [
+        ("mysql", "double(10,2)", "float8", 1.25, 1.23456),
+        ("mysql", "float(7,2)", "real", 1.25, 1.2345),
+        ("mysql", "char(5)", "varchar(5)", "a", "a "),
+        ("mysql", "year", "smallint", 2005, 5),
+        ("sqlite", "STRING", "text", "a7", "007"),
+        ("sqlite", "JSON", "json", '{"a": 1}', "1.10"),
+    ],
+)
+def test_a_value_that_a_column_would_change_is_unfit(between, kind, existing, declared, fitting, changed):
+    copy = between("postgres", kind)
+    copy.source(
+        f"CREATE TABLE t (id int PRIMARY KEY, v {declared})", f"INSERT INTO t VALUES (1, '{fitting}')"
+    )
+    copy.destination(f"CREATE TABLE t (id int PRIMARY KEY, v {existing})")
+    copy.run()
+    copy.source(f"INSERT INTO t VALUES (2, '{changed}')")
+    assert "at id = 2" in copy.refusal()
+    assert "at id = 2" in copy.refusal(options={"verify": {}})
+    copy.run(unfit="setNull")
+    assert copy.destination("SELECT v FROM t ORDER BY id") == [(fitting,), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "existing", "declared", "value"),
+    [
+        ("mysql", "enum('a', 'b')", "text", "A"),
+        ("mysql", "set('a', 'b')", "text", "b,a"),
+        ("mysql", "binary(4)", "bytea", "ab"),
+        ("postgres", "money", "numeric", "1.005"),
+    ],
+)
+def test_whatever_else_a_column_changes_is_found_before_the_commit(between, kind, existing, declared, value):
+    copy = between("postgres", kind)
+    copy.source(f"CREATE TABLE t (id int PRIMARY KEY, v {declared})", f"INSERT INTO t VALUES (1, '{value}')")
+    copy.destination(f"CREATE TABLE t (id int PRIMARY KEY, v {existing})")
+    assert "another value in column v" in copy.refusal()
+    assert copy.destination("SELECT * FROM t") == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "existing", "nearest"),
+    [
+        ("sqlite", None, -1 / 3),
+        ("duckdb", None, Decimal("-0." + "3" * 18)),
+        ("mysql", "decimal(5,2)", Decimal("-0.33")),
+    ],
+)
+def test_a_number_with_too_many_digits_is_unfit_and_can_be_rounded(between, kind, existing, nearest):
+    copy, task = between("postgres", kind), {"alterSchema": False}
+    copy.source(
+        "CREATE TABLE t (id int PRIMARY KEY, v numeric)",
+        "INSERT INTO t VALUES (1, -1.0 / 3), (2, 5), (3, NULL)",
+    )
+    if existing:
+        copy.destination(f"CREATE TABLE t (id int PRIMARY KEY, v {existing})")
+    assert "`unfit: round`" in copy.refusal(**task)
+    assert copy.run(**task, unfit="round") == 3
+    assert "t.v: values that did not fit, rounded: 1" in copy.log
+    assert copy.destination("SELECT v FROM t ORDER BY id") == [(nearest,), (5,), (None,)]
+    assert copy.run(**task, unfit="round") == 0
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "sqlite", "duckdb", "parquet"])
+@pytest.mark.parametrize("task", [{}, {"types": {"zip": "text"}}], ids=["guessed", "asked"])
+def test_a_column_of_numbers_becomes_text_when_a_file_shows_a_leading_zero(between, tmp_path, kind, task):
+    copy, file = between("csv", kind), next(tmp_path.glob("csv*")) / "t.csv"
+    file.write_text("id,zip\n1,10115\n")
+    copy.run(key="id", deletes="skip")
+    file.write_text("id,zip\n2,01067\n")
+    copy.run(key="id", deletes="skip", **task)
+    assert copy.destination.get("t", {"id": "bigint", "zip": "text"}) == [(1, "10115"), (2, "01067")]
