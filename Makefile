@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas bench
+.PHONY: demo test test-mysql lint schemas bench
 
 $(BIN)/reconcile: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,16 @@ demo: $(BIN)/reconcile
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto
+
+# The tests of loads, with MySQL itself in MariaDB's place.
+MYSQL_VERSIONS ?= 8.4 9.6
+LOAD_TESTS := conformance real_servers modes guards incremental convergence fidelity verify wildcards
+test-mysql: .venv/installed
+	for version in $(MYSQL_VERSIONS); do \
+	  .ci/install-mysql $$version && \
+	  RECONCILE_TEST_MYSQLD=$(CURDIR)/.tools/mysql-$$version/mysqld \
+	    $(BIN)/pytest -k mysql $(LOAD_TESTS:%=tests/data/test_%.py) || exit; \
+	done
 
 lint: .venv/installed
 	$(BIN)/ruff check

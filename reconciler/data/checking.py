@@ -63,4 +63,5 @@ def _check_table(task: Replicate, source: Connector, destination: Connector, ses
     existing = None if task.recreate else destination.describe(choice.target)
     if existing:
         destination.check_writable(existing)
-    fit(choice, source.dialect, destination, existing)
+    fitted = fit(choice, source.dialect, destination, existing)
+    destination.check_rights(choice.target, existing, alters=bool(fitted.alterations))

@@ -82,6 +82,8 @@ class Choice(NamedTuple):
 
 def choose(task: Replicate, source: Connector, session: Session) -> Choice:
     table = source_table(task, source, session)
+    if not table.columns:
+        raise TaskError(f"{table.name} has no columns to copy")
     excluded = excluded_columns(task, table)
     columns = [c for c in map(table.require, task.columns) if c not in excluded] if task.columns else []
     columns = columns or [column for column in table.columns if column not in excluded]

@@ -95,6 +95,9 @@ class Connector(Reader):
     def check_writable(self, table: Table) -> None:
         """Refuses a table whose changes could not be undone."""
 
+    def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
+        """Raises if this user could not load the table. It changes nothing."""
+
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
         """How to declare a column for such values, and what `describe` will then say of it.
 
@@ -114,8 +117,8 @@ class Connector(Reader):
     def row_id(self, table: Table) -> str | None:
         """An expression by which to delete single rows of a table without a key. A few may share a value."""
         if self.dialect == "mysql":  # InnoDB shows none, so it is a hash, which equal rows share.
-            hashes = ", ".join(f"IFNULL(MD5({self.readable(column)}), '')" for column in table.columns)
-            return f"MD5(CONCAT_WS(',', {hashes}))"
+            hashes = ", ".join(f"IFNULL(SHA2({self.readable(column)}, 256), '')" for column in table.columns)
+            return f"SHA2(CONCAT_WS(',', {hashes}), 256)"
         name = _ROW_IDS.get(self.dialect)
         may_lack_one = self.dialect == "sqlite" and table.key  # WITHOUT ROWID
         return None if not name or table.column(name) or may_lack_one else name

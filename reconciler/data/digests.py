@@ -19,10 +19,12 @@ OF_ANY_LENGTH = (Kind.TEXT, Kind.JSON, Kind.BINARY)
 
 
 class Digest:
-    """The first 60 bits of the MD5 of the values as text."""
+    """The first 60 bits of the MD5 of the values as text, or of their SHA-256 where a server has no MD5."""
 
     spellings: ClassVar[dict[Kind, str]]
     number: str
+    md5 = "md5({})"
+    sha256 = "sha256({})"
     quotient = "{} / {}"
     seeks_ranges = True
     """Whether an index finds many ranges of keys sooner than a scan does."""
@@ -30,8 +32,9 @@ class Digest:
     length = "octet_length({})"
     without_zeros = "rtrim(rtrim(({})::text, '0'), '.')"
 
-    def __init__(self, connector: Connector) -> None:
+    def __init__(self, connector: Connector, with_md5: bool = True) -> None:
         self._db = connector
+        self._hash = self.md5 if with_md5 else self.sha256
 
     @contextmanager
     def summing(self) -> Iterator[None]:
@@ -44,7 +47,7 @@ class Digest:
         while len(parts) > 1:
             chunks = (parts[i : i + _PARTS_AT_ONCE] for i in range(0, len(parts), _PARTS_AT_ONCE))
             parts = [self.concat.format(", ".join(chunk)) for chunk in chunks]
-        return self.number.format(parts[0])
+        return self.number.format(self._hash.format(parts[0]))
 
     def _parts(self, column: Column, other: Column) -> tuple[str, ...]:
         """NULL adds nothing. Text has its length before it, so that no value can pass for two, or none."""
@@ -70,7 +73,8 @@ class _Postgres(Digest):
         Kind.JSON: "{0}::text",
         Kind.BINARY: "encode({0}, 'hex')",
     }
-    number = "('x' || md5({})::varchar(15))::bit(60)::bigint"
+    sha256 = "encode(sha256(convert_to({}, 'UTF8')), 'hex')"
+    number = "('x' || {}::varchar(15))::bit(60)::bigint"
 
     @contextmanager
     def summing(self) -> Iterator[None]:
@@ -107,7 +111,7 @@ class _DuckDb(Digest):
         Kind.JSON: "{0}::text",
         Kind.BINARY: "lower(hex({0}))",
     }
-    number = "('0x' || left(md5({}), 15))::bigint"
+    number = "('0x' || left({}, 15))::bigint"
     quotient = "{} // {}"
     seeks_ranges = False
     length = "strlen({})"
@@ -123,7 +127,8 @@ class _MySql(Digest):
         Kind.TIMESTAMPTZ: _MOMENT,
         Kind.BINARY: "LOWER(HEX({0}))",
     }
-    number = "CAST(CONV(LEFT(MD5({}), 15), 16, 10) AS SIGNED)"
+    sha256 = "SHA2({}, 256)"
+    number = "CAST(CONV(LEFT({}, 15), 16, 10) AS SIGNED)"
     quotient = "{} DIV {}"
     # Text that is longer than a packet becomes NULL, and must then equal nothing.
     concat = "COALESCE(CONCAT_WS(_binary'', {}), RAND())"
@@ -144,4 +149,7 @@ def digests_for(
     # A cast to a narrower type could hide a difference.
     if source.dialect == destination.dialect == "postgres" and all(t.type.holds(s.type) for s, t in pairs):
         return _BetweenPostgres(source, True), _BetweenPostgres(destination, False)
-    return _BY_DIALECT[source.dialect](source), _BY_DIALECT[destination.dialect](destination)
+    with_md5 = source.has_md5 and destination.has_md5
+    return _BY_DIALECT[source.dialect](source, with_md5), _BY_DIALECT[destination.dialect](
+        destination, with_md5
+    )

@@ -42,6 +42,7 @@ class Visibility(NamedTuple):
 class Reader(Spelling):
     hashes_rows = False
     """Whether `digests` can hash its rows in place, for less than it costs to read them."""
+    has_md5 = True
     hashes_keys = True
     """Whether it has an expression for `key_hash`."""
     driver: Any
@@ -159,6 +160,9 @@ class Reader(Spelling):
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         """Exact values, in any Arrow type that `conform` can turn into the column's."""
         raise NotImplementedError
+
+    def explain_failure(self, error: Exception, selection: Selection) -> None:
+        """Raises a clearer error, if this one came from reading the selection and its cause can be found."""
 
     def count(self, selection: Selection) -> int:
         return int(self.value(self.select(selection, "count(*)")))

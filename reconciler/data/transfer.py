@@ -65,7 +65,7 @@ class Transfer:
 
         self._progress(str(target.name), before, None)
         log("debug", f"{target.name}: reading {' AND '.join(selection.conditions) or 'all rows'}")
-        with self.destination.watchdog:
+        with self.destination.watchdog, self._explaining(selection):
             if isinstance(self.destination, Relay):
                 self.destination.relay(self.source, selection, table, moved)
             else:
@@ -78,3 +78,11 @@ class Transfer:
                 for note, count in cast.notes.items():
                     log("warning", f"{target.name}.{note}: {count:,}")
         return self._rows - before
+
+    @contextmanager
+    def _explaining(self, selection: Selection) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each driver has errors of its own.
+            self.source.explain_failure(error, selection)
+            raise

@@ -309,5 +309,8 @@ def _postgresql(url: str) -> Engine:
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise StoreError(f"a state is a file or a postgresql:// URL, not {scheme}://")
     return create_engine(
-        f"postgresql+psycopg://{rest}", isolation_level="AUTOCOMMIT", max_overflow=-1, connect_args=_KEEPALIVE
+        f"postgresql+psycopg://{rest}",
+        isolation_level="AUTOCOMMIT",
+        max_overflow=-1,
+        connect_args=_KEEPALIVE | {"client_encoding": "UTF8"},
     )

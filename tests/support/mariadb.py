@@ -15,22 +15,15 @@ from tests.support.postgres import free_port
 class MariaDbServer:
     """Its zone is not UTC, as many servers' is not."""
 
-    def __init__(
-        self, settings=("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
-    ):
+    QUICK = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
+
+    def __init__(self, settings=QUICK):
         self._folder = Path(tempfile.mkdtemp(prefix="reconcile-mariadb-"))
         self._numbers = itertools.count()
         self.port = free_port()
         common = ["--no-defaults", f"--datadir={self._folder}/data", f"--user={getpass.getuser()}"]
-        install = [
-            "mariadb-install-db",
-            *common,
-            "--auth-root-authentication-method=normal",
-            "--skip-test-db",
-        ]
-        subprocess.run(install, check=True, capture_output=True)
+        program = self._install(common)
         network = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self._folder}/socket"]
-        program = shutil.which("mariadbd") or "/usr/sbin/mariadbd"
         options = ["--default-time-zone=+01:00", "--character-set-server=utf8mb4", *settings]
         self._process = subprocess.Popen([program, *common, *network, *options], stderr=subprocess.DEVNULL)
         while self._process.poll() is None:
@@ -39,6 +32,12 @@ class MariaDbServer:
                     return
             time.sleep(0.05)
         raise RuntimeError("MariaDB did not start")
+
+    def _install(self, common):
+        """Makes the data folder, and returns the server's program."""
+        options = ["--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(["mariadb-install-db", *common, *options], check=True, capture_output=True)
+        return shutil.which("mariadbd") or "/usr/sbin/mariadbd"
 
     def close(self):
         self._process.kill()

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.mariadb import MariaDbServer
+from tests.support.mysql import MySqlServer
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.s3 import S3Server
 
@@ -28,11 +29,18 @@ def postgres_url(postgres):
     return postgres.new_database()
 
 
-@pytest.fixture(scope="session")
-def mariadb():
+def mysql_server(for_mariadb=(), for_mysql=()):
+    """MariaDB with these settings, or MySQL with those where RECONCILE_TEST_MYSQLD names its program."""
+    if program := os.environ.get("RECONCILE_TEST_MYSQLD"):
+        return MySqlServer(program, (*MySqlServer.QUICK, *for_mysql))
     if not (shutil.which("mariadb-install-db") and find_spec("MySQLdb")):
         missing("MariaDB or the `mysql` extra")
-    with closing(MariaDbServer()) as server:
+    return MariaDbServer((*MariaDbServer.QUICK, *for_mariadb))
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with closing(mysql_server()) as server:
         yield server
 
 

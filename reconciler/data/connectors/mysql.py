@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import cached_property
+from hashlib import sha1
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import MySQLdb
 from MySQLdb import _mysql
@@ -17,12 +18,16 @@ from MySQLdb.constants import CLIENT
 from reconciler.data import liveness
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.connectors import mysql_types as types
 from reconciler.data.connectors.mysql_settings import pinned_settings
+from reconciler.data.connectors.mysql_urls import arguments_of, requires_tls
+from reconciler.data.ledger import LEDGER
 from reconciler.data.liveness import Activity, Liveness
 from reconciler.data.reader import Result
 from reconciler.data.spelling import Literal
 from reconciler.data.tables import (
     OUR_PREFIX,
+    STAGE,
     Column,
     ForeignKey,
     Selection,
@@ -31,46 +36,28 @@ from reconciler.data.tables import (
     foreign_keys_in,
 )
 from reconciler.errors import TaskError
-from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, known_type
+from reconciler.model.column_types import Kind, Type
 from reconciler.sql.names import TableName
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _SETTINGS = "SET NAMES utf8mb4, autocommit = 1"
-_ROUNDED = re.compile(r"(?:float|double)\(\d+,(\d+)\)")
-# What these types would change without a warning, even in strict mode.
-_ALTERED = {"char": " $", "year": "^[1-9][0-9]?$"}
-_CONVERTING = ("char", "enum", "set", "binary", "year", "bit", "timestamp")
-_ROW_IDS = ("my_row_id", f"{OUR_PREFIX}row_id")
+_OUR_ROW_ID = f"{OUR_PREFIX}row_id"
+_ROW_IDS = ("my_row_id", _OUR_ROW_ID)
 """The invisible keys that the server, or we, give to a table without one."""
+_ROW_ID_COLUMN = f"{_OUR_ROW_ID} bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 _TABLE_HAS_CHANGED = 1412
 _FOREIGN_KEYS = """SELECT CONCAT(constraint_schema, '.', table_name, '.', constraint_name),
 table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
 FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND table_schema = {}
 ORDER BY 1, ordinal_position"""
-_UNSIGNED = {"smallint": Type(Kind.INTEGER), "int": Type(Kind.BIGINT), "bigint": decimal(20)}
-_TYPES = {
-    "float": Type(Kind.REAL),
-    "year": Type(Kind.SMALLINT),
-    "bit": decimal(20),
-    "timestamp": Type(Kind.TIMESTAMPTZ),
-}
-_BINARY = ("blob", "binary", "geometry", "point", "linestring", "polygon")
-_DECLARED = {
-    Kind.BOOLEAN: "tinyint(1)",
-    Kind.REAL: "float",
-    Kind.BINARY: "longblob",
-    Kind.TIME: "time(6)",
-    Kind.TIMESTAMP: "datetime(6)",
-    Kind.TIMESTAMPTZ: "datetime(6)",  # In UTC. A TIMESTAMP would end in 2038.
-    Kind.UUID: "char(36)",
-    Kind.JSON: "longtext",  # A JSON column would rewrite it.
-}
+_REQUIRES_KEYS = """SHOW VARIABLES WHERE value = 'ON' AND variable_name IN
+('sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key')"""
+_TLS_CIPHER = "SHOW SESSION STATUS LIKE 'Ssl_cipher'"
+_LAST_WITH_MD5 = (9, 5)
 _BYTES_IN_AN_INSERT = 2**19
 """Spelt out, they must fit a packet, which is 16 MB by default."""
-_KEY_CHARACTERS = 760
-_LONGEST_VARCHAR = 255
 _PLACE = "CONCAT_WS(' ', @@hostname, @@port, @@datadir)"
 _UNREACHABLE = (2002, 2003, 2006, 2013)
 _LOCAL_FILES_REFUSED = (1148, 2068, 3948, 4166)
@@ -90,23 +77,8 @@ class MySql(Connector):
 
     def __init__(self, address: Address) -> None:
         super().__init__()
-        url = urlsplit(address.url)
-        given = {
-            "user": url.username,
-            "password": url.password,
-            "host": url.hostname,
-            "database": url.path[1:],
-        }
-        self._options: dict[str, Any] = {name: unquote(value) for name, value in given.items() if value}
-        options = {name: int(value) if value.isdecimal() else value for name, value in parse_qsl(url.query)}
-        self._options |= {
-            "port": url.port or 3306,
-            "conv": {},
-            "charset": "utf8mb4",
-            "connect_timeout": liveness.ANSWER_SECONDS,
-            **options,
-            "local_infile": False,
-        }
+        options = arguments_of(address)
+        self._options: dict[str, Any] = options | {"conv": {}, "local_infile": False}
         # A statement that may send one local file may send any, so a user's SQL never gets this right.
         is_only_ours = address.is_for_loads and "init_command" not in options
         self._sends_files = is_only_ours and bool(options.get("local_infile", True))
@@ -124,8 +96,15 @@ class MySql(Connector):
         )[0]
         self.ignores_table_case = self._facts[6] != "0"
         self._snapshot_began = ""
+        self._is_mariadb = "MariaDB" in self._facts[2]
+        version = tuple(map(int, re.findall(r"\d+", self._facts[2])[:2]))
+        self.has_md5 = self._is_mariadb or version <= _LAST_WITH_MD5
         if not address.is_for_scripts:
-            self.execute(pinned_settings(self._facts[5], is_mariadb="MariaDB" in self._facts[2]))
+            self.execute(pinned_settings(self._facts[5], is_mariadb=self._is_mariadb))
+        # MariaDB's client library goes on in clear where the server has no TLS.
+        if requires_tls(options) and not self.rows(_TLS_CIPHER)[0][1]:
+            self.close()
+            raise TaskError("the URL asks for TLS, and the server does not offer it")
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         try:
@@ -186,7 +165,8 @@ class MySql(Connector):
 
     @contextmanager
     def writing(self, table: TableName) -> Iterator[Writing]:
-        lock = f"SHA1(CONCAT_WS('.', DATABASE(), {self.literal(str(table))}))"
+        name = ".".join(filter(None, (self.default_schema(), str(table))))
+        lock = self.literal(sha1(name.encode(), usedforsecurity=False).hexdigest())  # At most 64 characters.
         self.rows(f"SELECT GET_LOCK({lock}, 31536000)")
         self.commit()  # So that the load sees what the last holder of the lock wrote.
         with super().writing(table) as writing:
@@ -269,7 +249,7 @@ class MySql(Connector):
 
     def foreign_keys(self) -> Sequence[ForeignKey]:
         """Those in the default database and in any that holds a ledger, since listing all would take long."""
-        ledgers = "SELECT table_schema FROM information_schema.tables WHERE table_name = '_reconcile_loads'"
+        ledgers = f"SELECT table_schema FROM information_schema.tables WHERE table_name = '{LEDGER}'"
         schemas = {self.default_schema(), *(schema for (schema,) in self.rows(ledgers))}
         queries = (_FOREIGN_KEYS.format(self.literal(schema)) for schema in schemas if schema)
         return [key for query in queries for key in foreign_keys_in(self.rows(query))]
@@ -285,19 +265,60 @@ class MySql(Connector):
                 f"run ALTER TABLE {self.qualified(table.name)} ENGINE = InnoDB"
             )
 
+    def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
+        """To prepare a statement checks its rights, and does not run it."""
+        statements = [f"CREATE TEMPORARY TABLE {self.qualified(STAGE)} (n int PRIMARY KEY)"]
+        for table in (existing, self.describe(target._replace(name=LEDGER))):
+            if table is None:
+                statements.append(f"CREATE TABLE {self.qualified(self.scratch_name(target, 'new'))} (n int)")
+                continue
+            name = self.qualified(table.name)
+            column = self.quote(next(column.name for column in table.columns if not column.is_computed))
+            statements += [
+                f"INSERT INTO {name} ({column}) SELECT {column} FROM {name}",
+                f"DELETE FROM {name}",
+            ]
+            if table is existing:
+                statements.append(f"UPDATE {name} SET {column} = {column}")
+        if target.schema and target.schema not in self.schemas():
+            statements = statements[:1]
+        self.execute("START TRANSACTION READ WRITE")  # A read-only server refuses it.
+        for statement in statements:
+            try:
+                self.execute(f"PREPARE trial FROM {self.literal(statement)}")
+            except TaskError as error:
+                right = re.split(r" (?:INTO |FROM )?`", statement)[0]
+                raise TaskError(
+                    f"the destination's user may not {right}, which loads need: {error}"
+                ) from None
+        self.commit()
+
     def describe_query(self, query: str) -> tuple[Column, ...]:
-        name = TableName(None, f"{OUR_PREFIX}query")
-        self.execute(
-            f"CREATE TEMPORARY TABLE {self.qualified(name)} AS SELECT * FROM (\n{query}\n) query LIMIT 0"
+        """By its empty result, which needs no right but to run it. That does not tell text from bytes."""
+        empty = f"SELECT * FROM (\n{query}\n) query_ LIMIT 0"
+        try:
+            with self._liveness:
+                self.driver.query(empty.encode())
+                result = self.driver.store_result()
+        except MySQLdb.Error as error:
+            raise _error_of(error) from None
+        fields = result.describe()
+        each_charset = ", ".join(f"CHARSET(empty_.{self.quote(field[0])})" for field in fields)
+        (charsets,) = self.rows(
+            f"SELECT {each_charset} FROM (SELECT 1) one LEFT JOIN ({empty}) empty_ ON TRUE"
         )
-        columns = self._columns(name)
-        self.execute(f"DROP TEMPORARY TABLE {self.qualified(name)}")
-        return columns
+        return tuple(
+            types.column_of(name, types.declared_in_result(code, length, scale, flags, charset))
+            for (name, code, _, length, _, scale, _), flags, charset in zip(
+                fields, result.field_flags(), charsets, strict=True
+            )
+        )
 
     def _columns(self, table: TableName) -> tuple[Column, ...]:
         rows = self.rows(f"SHOW FULL COLUMNS FROM {self.qualified(table)}")
         return tuple(
-            _column(name, declared, extra)._replace(
+            types.column_of(name, declared)._replace(
+                is_computed="VIRTUAL GENERATED" in extra or "STORED GENERATED" in extra,
                 is_required=(nullable, default, extra) == ("NO", None, ""),
                 is_utf8=(collation or "").startswith("utf8"),
             )
@@ -317,7 +338,7 @@ class MySql(Connector):
 
     def readable(self, column: Column) -> str:
         """A FLOAT is sent with six digits, and a BIT as bytes."""
-        ending = {"float": " + 0e0", "bit": " + 0"}.get(_base_name(column.declared), "")
+        ending = {"float": " + 0e0", "bit": " + 0"}.get(types.base_name(column.declared), "")
         return self.quote(column.name) + ending
 
     def comparable(self, expression: str, column: Column) -> str:
@@ -352,28 +373,44 @@ class MySql(Connector):
             raise _error_of(error) from None
 
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
-        kind, room = type_.kind, _KEY_CHARACTERS // (key_size or 1)
-        if kind is Kind.DECIMAL:
-            type_ = decimal(65, 30) if type_ == NUMERIC else type_
-            declared = str(type_) if (type_.size or 0) <= 65 and type_.scale <= 30 else "longtext"
-        elif key_size and kind in (Kind.TEXT, Kind.BINARY):
-            declared = f"var{'char' if kind is Kind.TEXT else 'binary'}({min(type_.size or room, room)})"
-        elif kind is Kind.TEXT:
-            # All of a row's varchars share 64 KB, at four bytes a character.
-            declared = str(type_) if type_.size and type_.size <= _LONGEST_VARCHAR else "longtext"
-        else:
-            declared = _DECLARED.get(kind, kind.value)
-        return declared, _type_of(declared)
+        declared = types.declare(type_, key_size)
+        return declared, types.type_of(declared)
 
     def stage_column(self, column: Column, key_size: int) -> Column:
-        if column.places is None and _base_name(column.declared) not in _CONVERTING:
-            return column
-        return column._replace(declared=self.declare(column.type, key_size)[0])
+        return (
+            column._replace(declared=types.declare(column.type, key_size))
+            if types.may_convert(column)
+            else column
+        )
 
     def definition(self, table: Table, is_unique: bool) -> str:
-        collation = "utf8mb4_nopad_bin" if "MariaDB" in self._facts[2] else "utf8mb4_0900_bin"
-        index = f", KEY ({self.listed(table.key)})" if table.key and not is_unique else ""
-        return f"{super().definition(table, is_unique)[:-1]}{index}) ENGINE = InnoDB COLLATE = {collation}"
+        collation = "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
+        table = table._replace(columns=types.fitting_a_row(table.columns, table.key))
+        parts = [super().definition(table, is_unique)[:-1]]
+        if not (table.key and is_unique) and self._requires_keys:
+            parts.append(_ROW_ID_COLUMN)
+        if table.key and not is_unique:
+            parts.append(f"KEY ({self.listed(table.key)})")
+        return f"{', '.join(parts)}) ENGINE = InnoDB COLLATE = {collation}"
+
+    @cached_property
+    def _requires_keys(self) -> bool:
+        return bool(self.rows(_REQUIRES_KEYS))
+
+    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
+        if not self._requires_keys:
+            super().set_primary_key(table, key)
+            return
+        change = (
+            f"DROP {_OUR_ROW_ID}, ADD PRIMARY KEY ({self.listed(key)})" if key else f"ADD {_ROW_ID_COLUMN}"
+        )
+        self.execute(f"ALTER TABLE {self.qualified(table)} DROP PRIMARY KEY, {change}")
+
+    def add_column(self, table: TableName, column: Column) -> None:
+        columns = self._columns(table)
+        super().add_column(
+            table, types.fitting_a_row((*columns, column), [each.name for each in columns])[-1]
+        )
 
     def index(self, table: Table, is_unique: bool = True) -> None:
         """Keys are part of the definition, since adding one would commit."""
@@ -430,37 +467,8 @@ def _error_of(error: Any) -> Exception:
     return TaskError(str(error.args[-1]))
 
 
-def _column(name: str, declared: str, extra: str) -> Column:
-    rounded = _ROUNDED.match(declared)
-    places = int(rounded[1]) if rounded else None
-    return Column(
-        name,
-        _type_of(declared),
-        declared,
-        is_computed=any(kind in extra for kind in ("VIRTUAL GENERATED", "STORED GENERATED")),
-        places=places,
-        alters=_ALTERED.get(_base_name(declared), "") if places is None else rf"\.\d{{{places + 1}}}\d*$",
-    )
-
-
 def _text(value: bytes | str | None) -> str | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
-
-
-def _base_name(declared: str) -> str:
-    return declared.partition("(")[0].partition(" ")[0]
-
-
-def _type_of(declared: str) -> Type:
-    """TINYINT(1) holds any byte, so it is a number unless a task says otherwise."""
-    name = _base_name(declared)
-    if "unsigned" in declared and name in _UNSIGNED:
-        return _UNSIGNED[name]
-    if name.endswith(_BINARY) or name.startswith("geom"):
-        return Type(Kind.BINARY)
-    if name in ("time", "datetime") and "(" not in declared:
-        declared = f"{name}(0)"
-    return _TYPES.get(name) or known_type(declared.partition(" ")[0]) or TEXT
 
 
 def connect(address: Address) -> Connector:

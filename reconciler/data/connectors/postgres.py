@@ -1,74 +1,44 @@
 """PostgreSQL's SQL and catalogue, whichever driver carries them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.connectors import postgres_catalog as catalog
 from reconciler.data.connectors.postgres_probe import IDENTITY, Identity, activity, with_connect_timeout
 from reconciler.data.connectors.postgres_settings import pinned_settings, split_row_security
 from reconciler.data.connectors.postgres_views import without_views
+from reconciler.data.ledger import LEDGER
 from reconciler.data.liveness import Liveness
 from reconciler.data.reader import Visibility
 from reconciler.data.spelling import Literal
-from reconciler.data.tables import Column, ForeignKey, Selection, StaleSnapshot, Table, foreign_keys_in
+from reconciler.data.tables import (
+    OUR_PREFIX,
+    STAGE,
+    Column,
+    ForeignKey,
+    Selection,
+    StaleSnapshot,
+    Table,
+    foreign_keys_in,
+)
 from reconciler.errors import TaskError
-from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, TEXT, Kind, Type, known_type
+from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, Kind, Type
 from reconciler.sql.names import TableName
 
-# A domain is read as its base type. Other types of the user's own, such as enums, may not exist elsewhere.
-DECLARED = """CASE WHEN base.oid < 10000 AND base.typsend <> 0 AND base.typname !~ '^_?(reg|aclitem)'
-THEN format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE {modifier} END)
-ELSE 'text' END"""
-TYPES = """pg_type own ON own.oid = {type}
-JOIN pg_type base ON base.oid = CASE WHEN own.typtype = 'd' THEN own.typbasetype ELSE own.oid END"""
-
-_TABLE = f"""SELECT class.oid IS NOT NULL, reltuples::bigint, relkind IN ('v', 'f'),
-relkind = 'p' OR NOT (relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = class.oid)),
-relkind <> 'r' OR relhasrules OR relhassubclass
-  OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = class.oid AND NOT tgisinternal),
-(SELECT array_position((indkey::int2[])[0:indnkeyatts - 1], attnum) FROM pg_index
- WHERE indrelid = attrelid AND indisprimary),
-attname::text, {DECLARED.format(modifier="atttypmod")}, format_type(base.oid, NULL),
-attnotnull AND NOT atthasdef AND attidentity = '', attidentity = 'a',
-coalesce(to_jsonb(attribute) ->> 'attgenerated', '') <> ''
-FROM to_regclass({{}}) named(oid) LEFT JOIN pg_class class ON class.oid = named.oid
-LEFT JOIN (pg_attribute attribute JOIN {TYPES.format(type="atttypid")})
-  ON attrelid = class.oid AND attnum > 0 AND NOT attisdropped
-WHERE named.oid IS NOT NULL ORDER BY attnum"""
-# Catalogue tables are read as of the snapshot, and functions such as pg_relation_filenode answer as of now.
-# The tables that a query has touched are those that it has locked, behind any view or partition.
-_TABLES_HELD = """SELECT min(relation::regclass::text) FILTER (WHERE class.oid IS NULL
-  OR (relfilenode <> 0 AND relfilenode <> pg_relation_filenode(relation))
-  OR format('%I.%I', nspname, relname) <> (pg_identify_object('pg_class'::regclass, relation, 0)).identity),
-concat_ws(' ', current_user, extract(epoch FROM pg_postmaster_start_time()), current_database(),
-  string_agg(concat_ws(' ', relation, relfilenode, relrowsecurity,
-    (SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod,
-       (SELECT string_agg(enumlabel, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = atttypid)),
-       ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = relation AND attnum > 0),
-    (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_rewrite WHERE ev_class = relation),
-    (SELECT string_agg(xmin::text, ',' ORDER BY oid) FROM pg_policy WHERE polrelid = relation)),
-    ' ' ORDER BY relation))
-FROM (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384) held
-LEFT JOIN pg_class class ON class.oid = relation LEFT JOIN pg_namespace space ON space.oid = relnamespace
-WHERE (pg_identify_object('pg_class'::regclass, relation, 0)).type NOT IN ('index', 'toast table')"""
-_FOREIGN_KEYS = """SELECT con.oid::bigint, child_space.nspname::text, child.relname::text, own.attname::text,
-parent_space.nspname::text, parent.relname::text, other.attname::text
-FROM pg_constraint con CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY pair(own, other, place)
-JOIN pg_class child ON child.oid = conrelid
-JOIN pg_namespace child_space ON child_space.oid = child.relnamespace
-JOIN pg_class parent ON parent.oid = confrelid
-JOIN pg_namespace parent_space ON parent_space.oid = parent.relnamespace
-JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = pair.own
-JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = pair.other
-WHERE contype = 'f' AND conparentid = 0 AND has_table_privilege(conrelid, 'SELECT') ORDER BY 1, place"""
 # Any role can see these locks, and a transaction holds one from its start, before it has written.
 _OTHERS_AT_WORK = """SELECT pg_is_in_recovery() OR EXISTS (
 SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'virtualxid' AND datname = current_database() AND pid <> pg_backend_pid())"""
 _SNAPSHOT = """SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_export_snapshot() END,
 txid_snapshot_xmin(txid_current_snapshot()), txid_snapshot_xmax(txid_current_snapshot())"""
+_FACTS = f"""SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database(),
+current_schema()::text, current_setting('server_version_num')::int, version(),
+has_database_privilege(current_database(), 'TEMP'), current_setting('server_encoding') = 'SQL_ASCII',
+(SELECT reset_val FROM pg_settings WHERE name = 'client_encoding'), {IDENTITY}"""
+_VALID_UTF8 = r"^([\x01-\x7F]|([\xC2-\xDF]|[\xE0-\xEF][\x80-\xBF]|[\xF0-\xF4][\x80-\xBF]{2})[\x80-\xBF])*$"
 _DECLARED_AS = {Kind.DOUBLE: "double precision", Kind.BINARY: "bytea"}
 _COMPARABLE_XIDS = 2**30
 
@@ -78,6 +48,19 @@ class Snapshot(NamedTuple):
     horizon: int
     """Every transaction before this one had ended."""
     had_writers: bool
+
+
+class _Facts(NamedTuple):
+    place: str
+    schema: str | None
+    version: int
+    build: str
+    may_make_temporary_tables: bool
+    is_sql_ascii: bool
+    """The database stores text as the bytes that it was given, in whatever encoding."""
+    client_encoding: str
+    """As the URL, the role or the database sets it."""
+    identity: Identity
 
 
 class Postgres(Connector):
@@ -101,16 +84,46 @@ class Postgres(Connector):
         if socket is not None:
             self.liveness.watch(socket, lambda: activity(self.url, self._identity))
         self.execute("SET client_encoding = 'UTF8'")
-        self._identity = Identity(*self._facts[4:])
-        if int(self._facts[2]) >= 140_000 and "linux" in self._facts[3]:
+        self._identity = self._facts.identity
+        self.hashes_rows = (
+            not self._stored_encoding
+        )  # Bytes that are equal here and there may differ as text.
+        if self._facts.version >= 140_000 and "linux" in self._facts.build:
             # So that the server stops work, and lets go of its locks, when our process is killed.
             self.execute("SET client_connection_check_interval = 1000")
 
     @cached_property
-    def _facts(self) -> Sequence[Any]:
-        place = "extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()"
-        version = "current_setting('server_version_num')"
-        return self.rows(f"SELECT {place}, current_schema()::text, {version}, version(), {IDENTITY}")[0]
+    def _facts(self) -> _Facts:
+        row = self.rows(_FACTS)[0]
+        return _Facts._make([*row[:7], Identity(*row[7:])])
+
+    @property
+    def _stored_encoding(self) -> str | None:
+        """The one that the user has named for the text of a SQL_ASCII database, unless that is UTF-8."""
+        named = self._facts.client_encoding
+        return named if self._facts.is_sql_ascii and named not in ("SQL_ASCII", "UTF8") else None
+
+    def in_utf8(self, column: Column) -> str:
+        """The column's name, or its conversion where the server will not convert it."""
+        name = self.quote(column.name)
+        if not (self._stored_encoding and column.type.kind in (Kind.TEXT, Kind.JSON)):
+            return name
+        stored = f"convert_to({name}::text, 'SQL_ASCII')"
+        return f"convert_from(convert({stored}, {self.literal(self._stored_encoding)}, 'UTF8'), 'SQL_ASCII')"
+
+    def explain_failure(self, error: Exception, selection: Selection) -> None:
+        if not (self._facts.is_sql_ascii and '"UTF8"' in str(error)):
+            return
+        from reconciler.data.connectors.postgres_libpq import LibpqPostgres
+
+        with closing(LibpqPostgres(self.url)) as other:
+            for column in selection.columns:
+                is_garbled = f"{self.quote(column.name)}::text !~ {self.literal(_VALID_UTF8)}"
+                if other.rows(f"{self.select(selection.where(is_garbled), '1')} LIMIT 1"):
+                    raise TaskError(
+                        f"column {column.name} of {selection.table.name} holds text that is not UTF-8, in a "
+                        "SQL_ASCII database; name its encoding in the URL, as in ?client_encoding=LATIN1"
+                    ) from None
 
     def begin(self, to_write: bool = False) -> None:
         """A load must see what the last holder of its table's lock wrote, whatever level is the default."""
@@ -119,7 +132,7 @@ class Postgres(Connector):
     @property
     def _settings(self) -> str:
         """For one transaction, so that they neither leak nor get lost behind a pooler."""
-        return pinned_settings("SET LOCAL", int(self._facts[2]), self._obeys_row_security)
+        return pinned_settings("SET LOCAL", self._facts.version, self._obeys_row_security)
 
     def begin_snapshot(self, shared: Snapshot | None) -> Snapshot:
         begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._settings}"
@@ -146,7 +159,7 @@ class Postgres(Connector):
             self._tables_held()
 
     def _tables_held(self) -> str:
-        stale, description = self.rows(_TABLES_HELD)[0]
+        stale, description = self.rows(catalog.TABLES_HELD)[0]
         if stale:
             raise StaleSnapshot(f"{stale} was rewritten or replaced")
         return str(description)
@@ -181,11 +194,10 @@ class Postgres(Connector):
             yield writing
 
     def place(self) -> str:
-        return f"postgres {self._facts[0]}"
+        return f"postgres {self._facts.place}"
 
     def default_schema(self) -> str | None:
-        schema: str | None = self._facts[1]
-        return schema
+        return self._facts.schema
 
     def schemas(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT nspname::text FROM pg_namespace")]
@@ -205,7 +217,7 @@ class Postgres(Connector):
         return [name for (name,) in self.rows(f"{query} WHERE nspname = {here} AND {kinds}")]
 
     def describe(self, name: TableName) -> Table | None:
-        rows = self.rows(_TABLE.format(self.literal(self.qualified(name))))
+        rows = self.rows(catalog.TABLE.format(self.literal(self.qualified(name))))
         if not rows:
             return None
         is_in_snapshot, estimate, is_view, is_key_enforced, may_alter_rows = rows[0][:5]
@@ -213,7 +225,7 @@ class Postgres(Connector):
             raise StaleSnapshot(f"{name} was made or replaced")
         return Table(
             name,
-            tuple(_described(*row[6:]) for row in rows if row[6] is not None),
+            tuple(catalog.described_column(*row[6:]) for row in rows if row[6] is not None),
             key=tuple(name for _, name in sorted((row[5], row[6]) for row in rows if row[5] is not None)),
             estimate=max(estimate, 0) or None,
             is_key_enforced=is_key_enforced,
@@ -229,7 +241,7 @@ class Postgres(Connector):
         return name._replace(schema=found[0][0]) if found else super().resolve(name)
 
     def foreign_keys(self) -> Sequence[ForeignKey]:
-        return foreign_keys_in(self.rows(_FOREIGN_KEYS))
+        return foreign_keys_in(self.rows(catalog.FOREIGN_KEYS))
 
     def literal(self, value: Literal) -> str:
         """The same whatever `standard_conforming_strings` says."""
@@ -315,6 +327,25 @@ class Postgres(Connector):
         )
         self.execute(f"ALTER TABLE {self.qualified(table)} DROP CONSTRAINT {self.quote(name)}")
 
+    def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
+        query = catalog.LACKING_RIGHTS.format(
+            schema=f"{self.literal(target.schema or self.default_schema() or 'public')}::text",
+            table=f"{self.literal(self.qualified(target))}::text",
+            ledger=f"{self.literal(self.qualified(target._replace(name=LEDGER)))}::text",
+            alters=self.literal(alters),
+            refuses_row_security=self.literal(not self._obeys_row_security),
+        )
+        if lacking := [right for (right,) in self.rows(query)]:
+            raise TaskError(f"the destination's user may not {', nor '.join(lacking)}")
+
+    def create_stage(self, table: Table, name: TableName = STAGE) -> Table:
+        """Without the right to temporary tables, it is one that goes before the commit, so nobody sees it."""
+        if self._facts.may_make_temporary_tables:
+            return super().create_stage(table, name)
+        stage = self.stage_for(table, self.scratch_name(table.name, name.name.removeprefix(OUR_PREFIX)))
+        self.execute(f"CREATE UNLOGGED TABLE {self.definition(stage, is_unique=False)}")
+        return stage
+
     def prepare_stage(self, stage: Table) -> None:
         self.execute(
             f"ANALYZE {self.qualified(stage.name)} ({self.listed(stage.key or [stage.columns[0].name])})"
@@ -324,20 +355,3 @@ class Postgres(Connector):
         """No column changes its type under a view."""
         with without_views(self, table):
             self.execute(statement)
-
-
-def _described(
-    name: str, declared: str, own_type: str, is_required: bool, is_identity: bool, is_computed: bool
-) -> Column:
-    return column_of(name, declared)._replace(
-        user_type=own_type if declared == "text" != own_type else "",
-        is_required=is_required,
-        is_identity=is_identity,
-        is_computed=is_computed,
-    )
-
-
-def column_of(name: str, declared: str) -> Column:
-    declared = "numeric" if declared == "money" else declared
-    type_ = known_type(declared)
-    return Column(name, type_ or TEXT, declared, is_opaque=type_ is None)

@@ -37,15 +37,30 @@ class ArrowPostgres(Postgres):
             self._database = adbc_driver_postgresql.connect(mark.url)
             self.driver = adbc.AdbcConnection(self._database)
         self._statement = adbc.AdbcStatement(self.driver)
+        self._in_transaction = False
         self.configure(mark.find())
 
     def run(self, statement: str, most_rows: int | None) -> Result:
-        with self.liveness, _plain_errors():
-            if most_rows == 0:
+        if most_rows == 0:
+            with self.liveness, _plain_errors():
                 self._statement.set_sql_query(statement)
-                return Result(max(self._statement.execute_update(), 0))
+                changed = self._statement.execute_update()
+            if statement.startswith(("BEGIN", "COMMIT")):
+                self._in_transaction = statement.startswith("BEGIN")
+            return Result(max(changed, 0))
+        with self._in_one_session(), self.liveness, _plain_errors():
             table = self._query(statement).read_all().slice(0, most_rows)
         return Result(0, table.column_names, list(zip(*(c.to_pylist() for c in table.columns), strict=True)))
+
+    @contextmanager
+    def _in_one_session(self) -> Iterator[None]:
+        """ADBC prepares a query and then asks about it. Outside a transaction, a pooler may part the two."""
+        if self._in_transaction:
+            yield
+            return
+        self.execute("BEGIN")
+        yield
+        self.commit()
 
     def _query(self, query: str, width: int = 1) -> pa.RecordBatchReader:
         self._statement.set_sql_query(query)
@@ -78,7 +93,7 @@ class ArrowPostgres(Postgres):
 
     def readable(self, column: Column) -> str:
         """ADBC flattens arrays, and gives the wire bytes of types that it does not know."""
-        name = self.quote(column.name)
+        name = self.in_utf8(column)
         if column.declared.startswith("character("):
             return name  # A cast would strip its padding.
         if column.type.kind is Kind.DECIMAL or column.declared == "numeric":
@@ -102,8 +117,7 @@ class ArrowPostgres(Postgres):
             self._ingest(table, batches)
             return
         columns = tuple(c._replace(declared="text") if _needs_cast(c) else c for c in table.columns)
-        inbox = Table(_INBOX, columns)
-        self.execute(f"CREATE TEMPORARY TABLE {self.definition(inbox, is_unique=False)}")
+        inbox = self.create_stage(Table(table.name, columns), _INBOX)
         self._ingest(inbox, batches)
         names = self.listed(column.name for column in columns)
         values = ", ".join(f"{self.quote(column.name)}::{column.declared}" for column in table.columns)

@@ -9,7 +9,8 @@ from psycopg import pq
 
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector
-from reconciler.data.connectors.postgres import DECLARED, TYPES, Postgres, column_of
+from reconciler.data.connectors.postgres import Postgres
+from reconciler.data.connectors.postgres_catalog import DECLARED, TYPES, column_of
 from reconciler.data.reader import Result
 from reconciler.data.tables import Column, Selection, Table
 from reconciler.errors import TaskError
@@ -72,7 +73,7 @@ class LibpqPostgres(Postgres):
         """Binary COPY checks no types, so the source casts each value to exactly its column's."""
         assert isinstance(source, LibpqPostgres)
         pairs = zip(selection.columns, table.columns, strict=True)
-        values = ", ".join(f"{self.quote(ours.name)}::{theirs.declared}" for ours, theirs in pairs)
+        values = ", ".join(f"{source.in_utf8(ours)}::{theirs.declared}" for ours, theirs in pairs)
         names = self.listed(column.name for column in table.columns)
         connection = self.driver.pgconn
         # The table is always new in this transaction. Frozen rows spare its first reader a rewrite.
