@@ -143,32 +143,26 @@ class _Chain:
         """The window to run, if each input has the right result for the round."""
         earlier = covering_run(self.turn, self.entry, slot)
         slot = earlier.slot if earlier else slot
+        needed = {index: due for index in rounds.feeds if (due := rounds.slot_of(index, slot)) is not None}
+        if len(needed) < len(rounds.feeds):
+            return None
         is_rerun = bool(earlier or self.inherited.each_slot)
+        remembered = self._remembered_for(rounds, slot, needed, is_rerun)
         verdicts: Verdicts = {}
         inputs: list[Input] = []
-        used: list[int] = []
-        for index in range(len(self.schedule.after)):
-            if index not in rounds.feeds:
+        # An input that has not been heard from most likely has no result, which spares looking up the others.
+        for index in sorted(range(len(self.schedule.after)), key=remembered.__contains__):
+            if index in needed:
+                verdicts[index], found = self._verdict(rounds, index, needed[index], index in remembered)
+                inputs += found if index in rounds.pacesetters else []
+            else:
                 verdicts[index] = is_rerun or self.memory.result(index)
-                used += [] if is_rerun else [index]
-                continue
-            if (needed := rounds.slot_of(index, slot)) is None:
+            if verdicts[index] is None:
                 return None
-            cause = self.cause if index in self.heard else None
-            found = inputs_of(self.turn, self.schedule, rounds, index, needed, cause)
-            verdicts[index] = verdict_of(self.turn, found)
-            inputs += found if index in rounds.pacesetters else []
-            latest, end = self.memory.due(index, default=needed), rounds.end_of(index, slot, needed)
-            if latest < needed and needed <= self.turn.now:
-                self.memory.forget_result(index)
-            elif end is None or latest < end:
-                used.append(index)
-                if latest > needed and not self.inherited.each_slot:  # It has run since, as by hand.
-                    verdicts[index] = self.memory.result(index)
         spoiled = self._spoiled(verdicts) if may_spoil else None
         if not (spoiled or (all(verdicts.values()) and all(self.heard.values()))):
             return None
-        for index in used:
+        for index in remembered:
             self.memory.forget_result(index)
         if spoiled or not inputs:
             window = Window(rounds.cadence.last_before(slot) or slot, slot)
@@ -176,11 +170,43 @@ class _Chain:
             return None
         return window_for(self.turn, self.entry, slot, inputs, earlier)
 
+    def _remembered_for(
+        self, rounds: Rounds, slot: Instant, needed: dict[int, Instant], is_rerun: bool
+    ) -> set[int]:
+        """The inputs whose remembered results belong to this round. Those from before it are forgotten."""
+        remembered = set()
+        for index in range(len(self.schedule.after)):
+            if self.memory.result(index) is None:
+                continue
+            if index not in needed:
+                if not is_rerun:
+                    remembered.add(index)
+                continue
+            due, end = (
+                self.memory.due(index, default=needed[index]),
+                rounds.end_of(index, slot, needed[index]),
+            )
+            if due < needed[index] <= self.turn.now:
+                self.memory.forget_result(index)
+            elif end is None or due < end:
+                remembered.add(index)
+        return remembered
+
+    def _verdict(
+        self, rounds: Rounds, index: int, slot: Instant, is_remembered: bool
+    ) -> tuple[bool | None, list[Input]]:
+        """An input's result for its slot, and the runs that gave it. A run since then, as by hand, wins."""
+        cause = self.cause if index in self.heard else None
+        found = inputs_of(self.turn, self.schedule, rounds, index, slot, cause)
+        if is_remembered and self.memory.due(index, default=slot) > slot and not self.inherited.each_slot:
+            return self.memory.result(index), found
+        return verdict_of(self.turn, found), found
+
     def _spoiled(self, verdicts: Verdicts) -> str | None:
         """Why an atomic chain gives up this round, once each input has a result."""
         if not self.schedule.atomic or None in verdicts.values() or all(verdicts.values()):
             return None
-        wrong = (self.schedule.after[index] for index, verdict in verdicts.items() if not verdict)
+        wrong = (upstream for index, upstream in enumerate(self.schedule.after) if not verdicts[index])
         names = ", ".join(str(upstream.job or upstream.schedule) for upstream in wrong)
         return f"atomic chain: the result of {names} did not match"
 

@@ -43,14 +43,21 @@ def matches(turn: Turn, upstream: Upstream, run: Row) -> bool | None:
 def inputs_of(
     turn: Turn, schedule: Schedule, rounds: Rounds, index: int, slot: Instant, cause: Row | None = None
 ) -> list[Input]:
-    """The runs that cover one slot of an input, one for each of its schedules that has one."""
+    """The runs that cover one slot of an input, one for each of its schedules that has one.
+
+    It stops at a run that has not ended, since the input has no result then. The last schedules end last.
+    """
     found = []
     schedules = rounds.feeds[index].schedules
-    for entry, cadence in schedules:
+    for entry, cadence in reversed(schedules):
+        if len(schedules) > 1 and not cadence.has(slot):
+            continue
         is_cause = cause and cause.schedule_id in (entry.id, None) and cause.due_at == slot
-        if len(schedules) == 1 or cadence.has(slot):
-            found.append(cause if is_cause else covering_run(turn, entry, slot))
-    return [Input(schedule.after[index], run, partial(rounds.round_of, index)) for run in found if run]
+        if run := cause if is_cause else covering_run(turn, entry, slot):
+            found.append(Input(schedule.after[index], run, partial(rounds.round_of, index)))
+            if run.ended_at is None:
+                break
+    return found
 
 
 def verdict_of(turn: Turn, inputs: Sequence[Input]) -> bool | None:

@@ -1,6 +1,7 @@
 """Which slots of a chain's inputs belong together. Each such round gives the chain one run."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from reconciler.model.resource import Key
 from reconciler.model.schedules import Schedule
 from reconciler.model.task import WaitFor
 from reconciler.scheduling.schedules import rule_of, schedules_of
+from reconciler.scheduling.setup import UNEXPECTED
 from reconciler.store.catalog import Catalog, Entry
 from reconciler.timing.cadence import Cadence
 from reconciler.timing.instants import Instant
@@ -15,6 +17,9 @@ from reconciler.timing.rules import Pause
 
 # Months differ in length by a tenth, and are one pace.
 _SAME_PACE = 0.85
+
+Cadences = dict[int, Cadence | None]
+"""By schedule id."""
 
 
 class Feed(NamedTuple):
@@ -58,12 +63,14 @@ class Rounds:
 
 def rounds_of(catalog: Catalog, entry: Entry[Schedule]) -> Rounds | None:
     """None unless it waits for all of its inputs, and some of them have slots."""
-    return catalog.remember((Rounds, entry.id), lambda: _rounds(catalog, entry, frozenset()))
+    return catalog.remember(
+        (Rounds, entry.id), lambda: _rounds(catalog, entry, _cadences_up_to(catalog, entry))
+    )
 
 
 def cadence_of(catalog: Catalog, entry: Entry[Schedule]) -> Cadence | None:
     """The slots that recur for a schedule. A chain has those of its inputs."""
-    return _cadence(catalog, entry, frozenset())
+    return _cadences_up_to(catalog, entry)[entry.id]
 
 
 def timezone_of(catalog: Catalog, entry: Entry[Schedule]) -> str:
@@ -78,8 +85,8 @@ def timezone_of(catalog: Catalog, entry: Entry[Schedule]) -> str:
     return entry.resource.timezone
 
 
-def _rounds(catalog: Catalog, entry: Entry[Schedule], followers: frozenset[int]) -> Rounds | None:
-    feeds = _feeds(catalog, entry, followers) if entry.resource.wait_for is WaitFor.ALL else {}
+def _rounds(catalog: Catalog, entry: Entry[Schedule], known: Cadences) -> Rounds | None:
+    feeds = _feeds(catalog, entry, known) if entry.resource.wait_for is WaitFor.ALL else {}
     if not feeds:
         return None
     slowest = max((feed.cadence for feed in feeds.values()), key=lambda cadence: cadence.period)
@@ -98,13 +105,13 @@ def _delay(cadence: Cadence, other: Cadence, slot_of_other: Instant) -> int:
     return (cadence.nearest(slot, other) or slot) - slot
 
 
-def _feeds(catalog: Catalog, entry: Entry[Schedule], followers: frozenset[int]) -> dict[int, Feed]:
+def _feeds(catalog: Catalog, entry: Entry[Schedule], known: Cadences) -> dict[int, Feed]:
     feeds = {}
     for index, upstream in enumerate(entry.resource.after):
         schedules = [
             (schedule, cadence)
             for schedule in _schedules_behind(catalog, upstream.key(entry.resource))
-            if schedule.resource.enabled and (cadence := _cadence(catalog, schedule, followers | {entry.id}))
+            if schedule.resource.enabled and (cadence := known.get(schedule.id))
         ]
         if schedules:
             feeds[index] = Feed(schedules, _together(cadence for _, cadence in schedules))
@@ -118,19 +125,35 @@ def _schedules_behind(catalog: Catalog, key: Key) -> list[Entry[Schedule]]:
     return [schedule] if schedule else []
 
 
-def _cadence(catalog: Catalog, entry: Entry[Schedule], followers: frozenset[int]) -> Cadence | None:
-    def find() -> Cadence | None:
-        if not entry.resource.after:
-            rule = rule_of(catalog, entry)
-            cadence = Cadence((rule,)) if rule and not isinstance(rule.pattern, Pause) else None
-            return cadence if cadence and cadence.period else None
-        if entry.resource.wait_for is WaitFor.ALL:
-            rounds = _rounds(catalog, entry, followers)
-            return rounds.cadence if rounds else None
-        feeds = _feeds(catalog, entry, followers)
-        return _together(feed.cadence for feed in feeds.values()) if feeds else None
+def _cadences_up_to(catalog: Catalog, entry: Entry[Schedule]) -> Cadences:
+    """Works out a schedule's, after those of all that it follows. A long chain is too deep for recursion."""
+    known: Cadences = catalog.remember(Cadence, dict)
+    unfinished, visited = [entry], set()
+    while unfinished:
+        last = unfinished[-1]
+        if last.id in known:
+            unfinished.pop()
+        elif last.id in visited:
+            known[last.id] = _cadence(catalog, last, known)
+        else:
+            visited.add(last.id)
+            for upstream in last.resource.after:
+                unfinished += _schedules_behind(catalog, upstream.key(last.resource))
+    return known
 
-    return None if entry.id in followers else catalog.remember((Cadence, entry.id), find)
+
+def _cadence(catalog: Catalog, entry: Entry[Schedule], known: Cadences) -> Cadence | None:
+    if not entry.resource.after:
+        with suppress(*UNEXPECTED):  # A schedule that cannot be evaluated must not stop its chains' tick.
+            rule = rule_of(catalog, entry)
+            if rule and not isinstance(rule.pattern, Pause) and (cadence := Cadence((rule,))).period:
+                return cadence
+        return None
+    if entry.resource.wait_for is WaitFor.ALL:
+        rounds = _rounds(catalog, entry, known)
+        return rounds.cadence if rounds else None
+    feeds = _feeds(catalog, entry, known)
+    return _together(feed.cadence for feed in feeds.values()) if feeds else None
 
 
 def _together(cadences: Iterable[Cadence]) -> Cadence:

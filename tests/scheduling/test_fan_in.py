@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.timing.instants import format_instant, parse_instant
 from tests.scheduling.test_slots import HOURLY, NIGHTLY, job
+from tests.support.virtual import World
 
 
 def fan_in(world, fast, slow, more=(), **chain):
@@ -146,3 +147,11 @@ def test_an_input_is_not_awaited_for_slots_past_its_limit_for_the_day(world):
     world.apply([capped, job("b", {"cron": "0 12 * * *"}), job("report", {"after": ["a", "b"]})])
     world.until("2027-01-05T13:00Z")
     assert slots_and_starts(world) == [("04T12:00", "04T12:00"), ("05T12:00", "05T12:00")]
+
+
+def test_slots_are_matched_at_the_end_of_a_very_long_chain(project):
+    world = World(project)
+    links = [job(f"j{n}", {"after": f"j{n - 1}"}) for n in range(1, 400)]
+    world.apply([job("j0", {"cron": NIGHTLY}), *links, job("report", {"after": ["j0", "j399"]})])
+    world.wait("3h")
+    assert slots_and_starts(world) == [("04T02:00", "04T02:06")]
