@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.data import uuids
-from reconciler.data.conforming import UNFIT, conform, rounded
+from reconciler.data.conforming import NO_LIST, UNFIT, conform, conform_lists, rounded
 from reconciler.data.connector import ValueLimits
 from reconciler.data.drift import Pair
 from reconciler.data.tables import Table
@@ -83,6 +83,8 @@ class Caster:
             raise TaskError(self._refusal(pair, _shown(values), cause, batch, row))
 
     def _converted(self, values: pa.Array, pair: Pair) -> pa.Array:
+        if pair.source.element and pair.target.element:
+            return conform_lists(values, pair.target.element, self._limits, pair.source.element)
         origin = pair.source.type
         if self._zone and origin.kind is Kind.TIMESTAMPTZ:
             instants = conform(values, origin, ValueLimits(), origin)
@@ -102,17 +104,23 @@ class Caster:
             for name in self._table.key
         ]
         place = ", ".join(key) or f"row {self._rows_before + row + 1}"
-        remedy = f"`types: {{{pair.source.name}: text}}` or " * (pair.source.type.kind is not Kind.TEXT)
-        remedy += "`truncateText: true` or " * (cause == "it is too long")
+        remedy = ""
+        if pair.source.type.kind is not Kind.TEXT or pair.source.element:
+            remedy += f"`types: {{{pair.source.name}: text}}` or "
+        if cause == "it is too long":
+            remedy += "`truncateText: true` or "
         if pair.source.type.is_number and pair.target.type.is_number and self._task.unfit is not Unfit.ROUND:
             remedy += "`unfit: round` or "
         return (
-            f"{self._table.name}: column {pair.target.name} ({pair.target.type}) cannot hold {value} "
-            f"at {place}{cause and f': {cause}'}; correct it, or say {remedy}`unfit: setNull`"
+            f"{self._table.name}: column {pair.target.name} "
+            f"({pair.target.declared if pair.target.element else pair.target.type}) cannot hold {value} at "
+            f"{place}{cause and f': {cause}'}; correct it, or say {remedy}`unfit: setNull`"
         )
 
 
 def _shown(value: pa.Array) -> str:
+    if pa.types.is_list(value.type):
+        return ", ".join(str(item).removeprefix(NO_LIST) for item in value[0].as_py())[:_LONGEST_VALUE_SHOWN]
     if uuids.is_packed(value):
         value = uuids.as_text(value)
     try:

@@ -12,6 +12,8 @@ from reconciler.data.tables import Column
 from reconciler.model.column_types import MOMENTS, NUMERIC, Kind, Type
 
 MICROSECONDS_PER_DAY = 86_400_000_000
+NO_LIST = "\x01\x02"
+"""Starts the one item that stands for an array with several dimensions, or with bounds of its own."""
 UNFIT = (ValueError, ArithmeticError, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 """What `conform` raises."""
 
@@ -50,6 +52,18 @@ def conform(values: pa.Array, type_: Type, limits: ValueLimits, origin: Type) ->
     if values.null_count < len(values):
         _check(values, type_, limits, origin)
     return values
+
+
+def conform_lists(lists: pa.Array, element: Type, limits: ValueLimits, origin: Type) -> pa.Array:
+    """Like `conform`, for the items of lists."""
+    if not pa.types.is_list(lists.type):
+        return pa.nulls(len(lists), pa.list_(arrow_type(element)))
+    items = lists.flatten()
+    if pa.types.is_string(items.type):
+        _require(pc.invert(pc.starts_with(items, NO_LIST)), "a list has one dimension, and starts at 1")
+    ends = pc.cumulative_sum(pc.list_value_length(lists).fill_null(0))
+    offsets = pa.concat_arrays([pa.array([0], ends.type), ends])
+    return pa.ListArray.from_arrays(offsets, conform(items, element, limits, origin), mask=lists.is_null())
 
 
 def rounded(values: pa.Array, column: Column, limits: ValueLimits) -> tuple[pa.Array, int]:

@@ -69,7 +69,8 @@ def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | 
     _check_names(choice.target, [*fresh, *markers], destination)
     fold = str.lower if destination.ignores_case else str
     present = {fold(column.name): column for column in existing.columns} if existing else {}
-    for source, wanted, column in zip(choice.selection.columns, choice.wanted, fresh, strict=True):
+    for source, wanted, fresh_column in zip(choice.selection.columns, choice.wanted, fresh, strict=True):
+        column = fresh_column
         if old := present.pop(fold(column.name), None):
             settled = _settled(choice, wanted, column, old, destination)
             if settled.declared != old.declared:
@@ -84,6 +85,8 @@ def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | 
         # Text is asked of the source itself, which can spell values that Arrow has no room for.
         is_spelt = wanted.type.kind is Kind.TEXT or (source.is_guess and column.type.kind is Kind.TEXT)
         is_spelt &= source.type.kind is not Kind.TEXT
+        if not (wanted.element and column.element and fresh_column.element):
+            source = source._replace(element=None)
         result.pairs.append(Pair(source._replace(type=TEXT) if is_spelt else source, column))
     if choice.mode is not Mode.HISTORY and f"{choice.task.marker_prefix or OUR_PREFIX}active" in present:
         raise TaskError(
@@ -113,6 +116,8 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
     is_free_text = old.type == TEXT and not old.is_opaque
     if old.declared == fresh.declared or wanted.is_blank or (wanted.is_guess and is_free_text):
         return old
+    if old.element and fresh.element and (element := old.element.joined(fresh.element)):
+        return fresh._replace(name=old.name) if element == fresh.element != old.element else old
     if old.is_opaque or fresh.is_opaque:
         joined = old.type if is_free_text else None
     elif old.type.holds(wanted.type):

@@ -39,6 +39,8 @@ class Column(NamedTuple):
     """The database takes a value for it in a new row, and refuses to update it."""
     user_type: str = ""
     """A type of the user's own, such as an enum. Its values travel as text, and are cast to it."""
+    element: Type | None = None
+    """The type of an array's values, where it can travel as a list. Otherwise an array travels as text."""
     places: int | None = None
     """How many decimal places it rounds to, where its type is a float that declares some."""
     alters: str = ""

@@ -129,3 +129,10 @@ def parse_type(declared: str) -> Type:
             f"'{declared}' is not a type; use varchar(n), decimal(p,s) or one of {', '.join(Kind)}"
         )
     return type_
+
+
+def element_of(declared: str) -> Type | None:
+    """The type of the values in an array such as `integer[]`, if their text says all that they are."""
+    type_ = known_type(declared.removesuffix("[]")) if declared.endswith("[]") else None
+    is_padded = declared.lower().startswith("character(")
+    return None if type_ is None or is_padded or type_.kind in (Kind.BINARY, Kind.JSON) else type_

@@ -14,6 +14,7 @@ class Occasion(Choice):
     ALWAYS = "always"
     MISSED = "missed"
     REJECTED = "rejected"
+    WARNING = "warning"
 
 
 class Tone(Choice):
@@ -50,7 +51,7 @@ class Notification(Model):
     system_log: bool = Field(False, description="Write to the platform's system log.")
     subject: Name | None = Field(None, description="Replaces the usual title.")
     on: Annotated[Many[Occasion], AfterValidator(lambda occasions: tuple(sorted(set(occasions))))] = Field(
-        (Occasion.FAILURE, Occasion.MISSED, Occasion.RECOVERY, Occasion.REJECTED),
+        (Occasion.FAILURE, Occasion.MISSED, Occasion.RECOVERY, Occasion.REJECTED, Occasion.WARNING),
         description="What to tell of. `always` is the end of every run.",
     )
     repeat: bool = Field(False, description="Tell of each failed run, not only the first of an outage.")

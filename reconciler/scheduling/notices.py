@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reconciler.model.jobs import Runnable
 from reconciler.model.notifications import Addressed, Notification, Occasion, Tone
-from reconciler.model.runs import RunOptions, Status
+from reconciler.model.runs import RunOptions, Status, TaskResult
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
 from reconciler.scheduling.schedules import schedules_of
@@ -95,6 +95,24 @@ def _label(turn: Turn, job: Entry[Runnable], schedule_id: int | None) -> str:
     if schedule_id and job.id > 0 and len(schedules_of(turn.catalog, key)) > 1:
         return f"{key.label} (schedule {turn.catalog.by_id(schedule_id).resource.key.label})"
     return key.label
+
+
+def tasks_warned(turn: Turn, run: Row, tasks: Iterable[TaskResult]) -> None:
+    """Tells of the warnings that no earlier run has given, such as a column that has left its source."""
+    # A wildcard reports its findings while it runs, and again when it has ended.
+    ended = (task for task in tasks if task.report and task.ended_at)
+    if news := [warning for task in ended for warning in task.findings.get("newWarnings", ())]:
+        job: Entry[Runnable] = turn.catalog.by_id(run.job_id)
+        audience = _on(_audience(turn, job, RunOptions.loads(run.options).environment), Occasion.WARNING)
+        body = "\n".join([*news, f"Log: reconcile logs {run.id}"])
+        _post(
+            turn,
+            audience,
+            job.source,
+            f"{job.resource.key.label}: its source has changed",
+            body,
+            Tone.WARNING,
+        )
 
 
 def source_rejected(

@@ -7,7 +7,7 @@ from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again
 from reconciler.scheduling.firing import move_to
 from reconciler.scheduling.health import note_result, speaks_for
 from reconciler.scheduling.memory import Memory
-from reconciler.scheduling.notices import run_ended
+from reconciler.scheduling.notices import run_ended, tasks_warned
 from reconciler.scheduling.permissions import runs_as
 from reconciler.scheduling.setup import job_of
 from reconciler.scheduling.turn import Event, Turn
@@ -23,6 +23,7 @@ CANCELLED_BY = "cancelled by "
 def record(turn: Turn, run: Row, report: Report) -> None:
     runs.save_tasks(turn.tx, run, report.tasks)
     runs.add_log(turn.tx, run.id, report.lines)
+    tasks_warned(turn, run, report.tasks)
     if report.call:
         _call(turn, run, report.call)
     elif report.status == Status.SUCCESS:

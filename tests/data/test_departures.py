@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.databases import SERVERS
+from tests.support.listeners import http_server
 
 USERS = {"id": "bigint", "name": "text", "password": "text"}
 
@@ -48,14 +49,17 @@ def test_a_table_that_leaves_a_wildcard_is_a_warning_too(between, destination):
     assert "warnings" not in report_of(copy.attempt(task | {"exclude": "prices"}))
 
 
-def test_the_commands_show_the_warning(between, project):
+def test_the_commands_show_the_warning_and_one_notice_tells_of_it(between, project):
     copy = between("sqlite", "sqlite")
     copy.source.put("t", USERS, [(1, "a", "b")])
-    copy.write_files(project, {"table": "*"})
-    project.cli("apply", "--run")
-    copy.source("ALTER TABLE t DROP name")
-    for command in (["run", "copy"], ["status"], ["verify", "copy"]):
-        assert "column name of t is no longer loaded" in project.cli(*command).stdout
+    with http_server() as server:
+        copy.write_files(project, {"table": "*"}, notify=server.url)
+        project.cli("apply", "--run")
+        copy.source("ALTER TABLE t DROP name")
+        for command in (["run", "copy"], ["run", "copy"], ["status"], ["verify", "copy"]):
+            assert "column name of t is no longer loaded" in project.cli(*command).stdout
+    (notice,) = (json.loads(request.body) for request in server.requests)
+    assert (notice["type"], "column name of t" in notice["message"]) == ("warning", True)
 
 
 def test_an_exclusion_that_matches_nothing_fails_before_any_write(between, project):

@@ -68,10 +68,7 @@ def test_postgres_to_postgres_keeps_every_type(between, task):
         ("money", "12.34", "DECIMAL(38,18)", "12.340000000000000000"),
         ("json", ODD["json"], "JSON", ODD["json"].strip("'")),
         ("uuid", ODD["uuid"], "UUID", ODD["uuid"].strip("'")),
-        *[
-            (type_, ODD[type_], "VARCHAR", ODD[type_].strip("'"))
-            for type_ in ("integer[]", "timetz", "inet", "int4range")
-        ],
+        *[(type_, ODD[type_], "VARCHAR", ODD[type_].strip("'")) for type_ in ("timetz", "inet", "int4range")],
     ],
 )
 def test_postgres_values_reach_duckdb(between, declared, literal, type_, text):
@@ -79,6 +76,35 @@ def test_postgres_values_reach_duckdb(between, declared, literal, type_, text):
     one_value(copy, declared, literal)
     copy.run()
     assert arrived(copy, "CASE WHEN v IS NOT NULL THEN [typeof(v), v::text] END") == [type_, text]
+
+
+@pytest.mark.parametrize("destination", ["duckdb", "parquet"])
+def test_postgres_arrays_become_lists(between, destination):
+    copy = between("postgres", destination)
+    lists = {
+        "bigint": [2**63 - 1, None],
+        "text": ["a, 'b'", None, "NULL", '"\\', ""],
+        "numeric(20,2)": [Decimal("123456789012345678.91")],
+        "real": [0.5],
+        "boolean": [True, False],
+        "date": [date(1, 2, 3)],
+        "timestamp": [datetime(2020, 1, 2, 3, 4, 5, 6)],
+    }
+    columns = {f"c{number}": f"{type_}[]" for number, type_ in enumerate(lists)}
+    rows = [(1, *lists.values()), (2, *[[]] * len(lists)), (3, *[None] * len(lists))]
+    for count in (1, 3):
+        copy.source.put("t", {"id": "bigint"} | columns, rows[:count])
+        assert (copy.run(batchSize=2), copy.run()) == (min(count, 2), 0)
+    assert sorted(copy.destination.fetch("t", {"id": "bigint"} | columns)) == rows
+    assert copy.run(options={"verify": {}}) == 0
+
+
+def test_an_array_stays_text_in_a_table_that_has_it_so(between):
+    copy = between("postgres", "duckdb")
+    one_value(copy, "integer[]", "'{1,2}'")
+    copy.destination(f"CREATE TABLE t ({KEY}, v TEXT)")
+    copy.run()
+    assert arrived(copy) == "{1,2}"
 
 
 def test_enums_and_domains_arrive_where_they_are_not_defined(between):
@@ -99,6 +125,9 @@ def test_enums_and_domains_arrive_where_they_are_not_defined(between):
         ("postgres", "duckdb", "numeric", str(2**128 + 5)),
         ("postgres", "duckdb", "numeric", "0." + "3" * 20),
         ("postgres", "duckdb", "numeric(10,2)", "'NaN'"),
+        ("postgres", "duckdb", "integer[]", ODD["integer[]"]),
+        ("postgres", "duckdb", "text[]", "'[0:1]={a,b}'"),
+        ("postgres", "duckdb", "numeric[]", "'{0." + "3" * 20 + "}'"),
         ("postgres", "mysql", "float8", "'NaN'"),
         ("postgres", "sqlite", "float8", "'NaN'"),
         ("postgres", "mysql", "timestamp", "'infinity'"),

@@ -19,7 +19,7 @@ from reconciler.data.connector import Connector, ValueLimits
 from reconciler.data.connectors.duckdb_settings import Settings, Stretch, Stretches
 from reconciler.data.reader import Result
 from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, Selection, Table
-from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, known_type
+from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, element_of, known_type
 from reconciler.sql.names import TableName, pick
 
 if TYPE_CHECKING:
@@ -156,6 +156,9 @@ class DuckDb(Connector):
             return Column(
                 column.name, TEXT if column.is_opaque else column.type, column.declared, column.is_opaque
             )
+        if column.element and not key_size:
+            declared, element = self.declare(column.element)
+            return Column(column.name, TEXT, f"{declared}[]", is_opaque=True, element=element)
         return super().column_for(column, dialect, key_size)
 
     def append(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
@@ -209,7 +212,15 @@ def _is_generated(column: Column, definition: str) -> bool:
 def _columns(described: Sequence[Sequence[Any]]) -> tuple[Column, ...]:
     def column(name: str, declared: str, nullable: str, *_: object) -> Column:
         type_ = _TYPES.get(declared) or known_type(declared)
-        return Column(name, type_ or TEXT, declared, is_opaque=type_ is None, is_required=nullable == "NO")
+        element = Type(Kind.REAL) if declared == "FLOAT[]" else element_of(declared)
+        return Column(
+            name,
+            type_ or TEXT,
+            declared,
+            is_opaque=type_ is None,
+            is_required=nullable == "NO",
+            element=element,
+        )
 
     return tuple(column(*row) for row in described)
 

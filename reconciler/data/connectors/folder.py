@@ -1,6 +1,6 @@
 """A folder of CSV and Parquet files, one for each table. A scratch DuckDB does whatever needs SQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from reconciler.data.files.locks import locked
 from reconciler.data.ledger import Ledger, Owner, State
 from reconciler.data.tables import OUR_PREFIX, Column, Selection, Table, until_guessed_right
 from reconciler.errors import TaskError
-from reconciler.model.column_types import parse_type
+from reconciler.model.column_types import Kind, parse_type
 from reconciler.model.replicate import Csv
 from reconciler.sql.names import TableName
 
@@ -83,17 +83,22 @@ class _Scratch(DuckDb):
         except (pa.ArrowInvalid, OSError) as error:
             raise TaskError(f"{path} cannot be read: {error}") from None
 
-    def _import(self, name: TableName, file: Any) -> None:
-        columns = tuple(self.column_for(column, "") for column in file.columns)
+    def _import(self, name: TableName, file: Any, lists: Mapping[str, str] | None = None) -> None:
+        """`lists` has the type of the items in each column that we wrote as lists."""
+        elements = {column: parse_type(type_) for column, type_ in (lists or {}).items()}
+        stored = [column._replace(element=elements.get(column.name)) for column in file.columns]
+        columns = tuple(self.column_for(column, "") for column in stored)
         if name.schema:
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(name.schema)}")
         self.drop(name)
         self.create(Table(name, columns))
-        for batch in file.read(file.columns):
+        for batch in file.read(stored):
             arrays = list(map(self._conformed, batch.columns, columns, file.columns))
             self.append(Table(name, columns), iter([pa.record_batch(arrays, names=batch.schema.names)]))
 
     def _conformed(self, values: pa.Array, column: Column, origin: Column) -> pa.Array:
+        if column.element:
+            return values
         try:
             return conform(values, column.type, DuckDb.limits, origin.type)
         except UNFIT as error:
@@ -160,6 +165,12 @@ class FolderDestination(_Scratch):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._stopped = Event()
+        self._holds_lists = False
+
+    def column_for(self, column: Column, dialect: str, key_size: int = 0) -> Column:
+        return super().column_for(
+            column if self._holds_lists else column._replace(element=None), dialect, key_size
+        )
 
     def begin(self, to_write: bool = False) -> None:
         if not to_write:
@@ -197,11 +208,12 @@ class FolderDestination(_Scratch):
         path = existing or "/".join(filter(None, named))
         notes, ledger = self._folder.notes(path), Ledger(self, table)
         ledger.create()
+        self._holds_lists = path.lower().endswith(".parquet")
         self._key = tuple(notes.get("key", ()))
         with super().writing(table) as writing:
             if existing:
                 file = self._open(path)
-                until_guessed_right(lambda: self._import(table, file))
+                until_guessed_right(lambda: self._import(table, file, notes.get("lists")))
             ledger.write(
                 {Owner(job, task): State.loads(state) for job, task, state in notes.get("loads", ())}
             )
@@ -212,6 +224,9 @@ class FolderDestination(_Scratch):
 
     def _written(self, column: Column, path: str) -> str:
         """Arrow would write a small decimal to CSV as 1E-7."""
+        if column.element and path.lower().endswith(".parquet"):
+            is_spelt = column.element.kind in (Kind.UUID, Kind.TIME)
+            return f"{self.quote(column.name)}::TEXT[]" if is_spelt else self.quote(column.name)
         is_spelt = column.type.scale > _PLAIN_SCALE and not path.lower().endswith(".parquet")
         return self.as_text(self.quote(column.name)) if is_spelt else self.readable(column)
 
@@ -227,13 +242,24 @@ class FolderDestination(_Scratch):
 
         def note(states: dict[Owner, State], **more: Any) -> None:
             loads = [[*owner, state.dumps()] for owner, state in states.items()]
-            columns = {column.name: str(column.type) for column in table.columns}
-            notes = {"format": _NOTES_FORMAT, "columns": columns, "key": self._key, "loads": loads}
+            lists = {c.name: str(c.element) for c in table.columns if c.element and self._holds_lists}
+            columns = {c.name: Kind.JSON.value if c.name in lists else str(c.type) for c in table.columns}
+            notes = {
+                "format": _NOTES_FORMAT,
+                "columns": columns,
+                "lists": lists,
+                "key": self._key,
+                "loads": loads,
+            }
             self._folder.write_notes(path, notes | more)
 
         if is_changed:
             # Two files cannot change as one. If we die between them, the next run compares every row.
-            note({owner: replace(state, fingerprint="") for owner, state in entries.items()}, is_writing=True)
+            former = {Owner(job, task): State.loads(state) for job, task, state in old.get("loads", ())}
+            unsure = {
+                owner: former.get(owner, replace(state, appended_by=None)) for owner, state in entries.items()
+            }
+            note({owner: replace(state, fingerprint="") for owner, state in unsure.items()}, is_writing=True)
             if path.lower().endswith(".parquet"):
                 from reconciler.data.files.parquet import write_parquet as write
             else:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.data import uuids
-from reconciler.data.conforming import MICROSECONDS_PER_DAY
+from reconciler.data.conforming import MICROSECONDS_PER_DAY, NO_LIST
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector
 from reconciler.data.connectors.postgres import Postgres
@@ -94,6 +94,10 @@ class ArrowPostgres(Postgres):
     def readable(self, column: Column) -> str:
         """ADBC flattens arrays, and gives the wire bytes of types that it does not know."""
         name = self.in_utf8(column)
+        if column.element:
+            is_list = f"coalesce(array_ndims({name}) = 1 AND array_lower({name}, 1) = 1, true)"
+            whole = f"ARRAY[{self.literal(NO_LIST)} || {name}::text]"
+            return f"CASE WHEN {is_list} THEN {name}::text[] ELSE {whole} END"
         if column.declared.startswith("character("):
             return name  # A cast would strip its padding.
         if column.type.kind is Kind.DECIMAL or column.declared == "numeric":

@@ -1,7 +1,7 @@
 """The queries that ask PostgreSQL's catalogue about tables, and the columns that their answers describe."""
 
 from reconciler.data.tables import Column
-from reconciler.model.column_types import TEXT, known_type
+from reconciler.model.column_types import TEXT, element_of, known_type
 
 # A domain is read as its base type. Other types of the user's own, such as enums, may not exist elsewhere.
 DECLARED = """CASE WHEN base.oid < 10000 AND base.typsend <> 0 AND base.typname !~ '^_?(reg|aclitem)'
@@ -81,4 +81,4 @@ def described_column(
 def column_of(name: str, declared: str) -> Column:
     declared = "numeric" if declared == "money" else declared
     type_ = known_type(declared)
-    return Column(name, type_ or TEXT, declared, is_opaque=type_ is None)
+    return Column(name, type_ or TEXT, declared, is_opaque=type_ is None, element=element_of(declared))

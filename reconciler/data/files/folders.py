@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
-from tempfile import gettempdir
+from tempfile import NamedTemporaryFile, gettempdir
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -107,19 +107,29 @@ class Folder:
         self.write(_notes_path(path), lambda stream: stream.write(json.dumps(notes, indent=1).encode()))
 
     def write(self, path: str, fill: Callable[[Any], object]) -> None:
-        """Readers see the old file or the new. S3 too needs the move: Arrow publishes half an object."""
-        folder, _, name = self._full(path).rpartition("/")
-        partial = f"{folder}/.{name}.partial"
+        """Readers see the old file or the new.
+
+        A file for S3 is finished here first, since Arrow would publish half an object after an error. It is
+        then uploaded in parts to its own name, as S3 moves no object of over 5 GiB.
+        """
+        whole = self._full(path)
         if self.is_local:
-            self._files.create_dir(folder)
-        with self._files.open_output_stream(
-            partial, compression="gzip" if name.endswith(".gz") else None
-        ) as stream:
-            fill(stream)
-        if self.is_local:
-            with Path(partial).open("rb") as file:
+            partial = Path(whole).with_name(f".{Path(whole).name}.partial")
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            _fill(partial, whole, fill)
+            with partial.open("rb") as file:
                 os.fsync(file.fileno())
-        self._files.move(partial, f"{folder}/{name}")
+            partial.replace(whole)
+            return
+        with NamedTemporaryFile(prefix="reconcile-") as finished:
+            _fill(Path(finished.name), whole, fill)
+            fs.copy_files(finished.name, whole, destination_filesystem=self._files)
+
+
+def _fill(file: Path, name: str, fill: Callable[[Any], object]) -> None:
+    compression = "gzip" if name.endswith(".gz") else None
+    with fs.LocalFileSystem().open_output_stream(str(file), compression=compression) as stream:
+        fill(stream)
 
 
 def stem(file: str) -> str:

@@ -62,7 +62,10 @@ class ParquetFile:
         else:
             pairs = ((batch, batch) for batch in batches)
         for batch, finer in pairs:
-            arrays = [_plain(batch.column(name), finer.column(name)) for name in names]
+            arrays = [
+                batch.column(name) if column.element else _plain(batch.column(name), finer.column(name))
+                for name, column in zip(names, columns, strict=True)
+            ]
             yield pa.record_batch(arrays, names=names)
 
 
