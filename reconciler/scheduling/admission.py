@@ -12,12 +12,13 @@ from reconciler.model.resource import Key
 from reconciler.model.runs import ASIDE, Order, Status, TaskResult, Trigger
 from reconciler.scheduling.enqueue import CALLS
 from reconciler.scheduling.health import last_fresh_at
+from reconciler.scheduling.locks import lock_names
 from reconciler.scheduling.notices import slot_missed
 from reconciler.scheduling.orders import order_for
 from reconciler.scheduling.permissions import check_rights
 from reconciler.scheduling.placement import Placement, Unplaced
 from reconciler.scheduling.results import cancel, conclude
-from reconciler.scheduling.setup import UNEXPECTED, Setup, job_of, lock_name, setup_for
+from reconciler.scheduling.setup import UNEXPECTED, Setup, job_of, setup_for
 from reconciler.scheduling.turn import Event, Turn
 from reconciler.store import runs
 from reconciler.store.database import Row
@@ -109,9 +110,7 @@ class Admission:
         if not turn.catalog.by_id(run.job_id).resource.enabled:
             self._give_up(run, "the job is disabled")
             return
-        locks = (
-            [] if run.parent_id else sorted({lock_name(url, self.root_of(s)) for s, url in setup.exclusive})
-        )
+        locks = [] if run.parent_id else lock_names(setup.exclusive, self.root_of)
         for key, requirement in self._stale_inputs(run, setup):
             wanted = f"{key} to have succeeded within {format_duration(requirement.within)}"
             if turn.now - run.queued_at >= requirement.wait:

@@ -19,6 +19,7 @@ from reconciler.model.task import Task
 from reconciler.model.variables import PLACEHOLDER
 from reconciler.model.versions import PRESENT, Version
 from reconciler.scheduling.environments import environment_for
+from reconciler.scheduling.locks import Exclusive, possibly_exclusive
 from reconciler.store.catalog import Catalog, Entry
 from reconciler.store.database import Row
 from reconciler.store.resources import read_blob
@@ -27,7 +28,6 @@ DEEPEST_CALL = 100
 UNEXPECTED = ValueError, LookupError, ArithmeticError, TypeError, AttributeError, RecursionError
 """What a definition might raise through a fault of ours. It fails its own run, and not the tick."""
 _WITH_TABLE_LOCKS = ("postgres://", "postgresql://", "mysql://", "mariadb://")
-_DUCKDB = "duckdb:///"
 
 
 class Setup(NamedTuple):
@@ -35,8 +35,8 @@ class Setup(NamedTuple):
     urls: Mapping[str, str]
     variables: Mapping[str, str]
     connections: Sequence[Key]
-    exclusive: frozenset[tuple[str | None, str]]
-    """The DuckDB files of it and the jobs that it calls, each with the source that names it."""
+    exclusive: frozenset[Exclusive]
+    """The URLs that may be DuckDB files, of it and of the jobs that it calls."""
 
     @property
     def locks_tables(self) -> bool:
@@ -109,9 +109,7 @@ def _setup(
     if environment:
         connections = {role: environment.swapped(key) for role, key in connections.items()}
     urls = {role: _require(catalog, key, revision).resource.url for role, key in connections.items()}
-    exclusive = {
-        (job.source, url) for url in map(_with_environment, urls.values()) if url.startswith(_DUCKDB)
-    }
+    exclusive = {(job.source, url) for url in possibly_exclusive(urls.values(), {**variables, **given})}
     # Taking a called job's locks from the start means that two callers can never wait for each other.
     for _, task in job.resource.all_tasks():
         if name := task.callee():
@@ -157,10 +155,6 @@ def _passed(task: Task, known: Mapping[str, str]) -> dict[str, str]:
 
     values = task.variables if isinstance(task, CallJob) else {}
     return {name: PLACEHOLDER.sub(fill, value) for name, value in values.items()}
-
-
-def lock_name(url: str, root: str) -> str:
-    return os.path.realpath(os.path.join(root, url.removeprefix(_DUCKDB).partition("?")[0]))  # noqa: PTH118
 
 
 def _with_environment(url: str) -> str:

@@ -13,6 +13,7 @@ from reconciler.errors import ReconcileError
 from reconciler.formats.loading import load
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.states import Commit, Desired
+from reconciler.model.urls import with_password_encoded
 from reconciler.sources.checkout import remote_identity
 from reconciler.sources.commits import CommitFiles, CommitTree, describe
 from reconciler.sources.git import TIMEOUT, Git, GitError, without_credentials
@@ -34,6 +35,10 @@ class Remote:
     ) -> None:
         """`path` is the folder or file in the repository. `root` is where jobs run."""
         self._url, self._ref, self._root, self._verify = url, ref, root, verify
+        if url.lower().startswith(
+            ("http://", "https://")
+        ):  # Else git would quote part of a password as a host.
+            self._url = with_password_encoded(url)
         self._path = posixpath.normpath(f"/{path}").lstrip("/")
         self._git = Git(Path(tempfile.mkdtemp(prefix="reconcile-git-")), timeout, is_bare=True)
         self._hash = "sha1"
