@@ -13,7 +13,8 @@ _SECRET = re.compile(
 _ABOUT_A_SECRET = re.compile(
     r"^(?:is|has|use|num|max|min) |(?<!secret) id$"
     r"| (?:at|count|length|size|limit|type|method|mode|name|file|path|dir|column|columns|table|field|provider"
-    r"|enabled|required|expiry|expires|expires in|ttl|date|time|timeout|version|endpoint)$|token ur[il]$"
+    r"|jar|stdin|enabled|required|expiry|expires|expires in|ttl|date|time|timeout|version|endpoint)$"
+    r"|token ur[il]$"
 )
 _COUNT = re.compile(r"pass|.*tokens", re.IGNORECASE)
 

@@ -32,13 +32,20 @@ _HEADER_NAME = re.compile(r"authorization|cookie|\w++-[\w-]*+", re.IGNORECASE)
 _SCHEME_OF_HEADER = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey) ++", re.IGNORECASE)
 _OPENING_QUOTE = re.compile(r"""[EeNnRrBbUu]?(\\"|\$\$|"{3}|'{3}|["'])""")
 _ESCAPING = {quote: re.compile(rf"(?:\\.|[^\\{quote}\n])*+", re.DOTALL) for quote in "'\""}
-_ADJACENT = re.compile(r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\')*+""", re.DOTALL)
+# SQL doubles a quote and a shell joins quoted pieces, but the other quote may close an enclosing text.
+_ADJACENT = {
+    quote: re.compile(
+        rf"(?:{quote}[^{quote}]*+{quote}|{other}(?![\s,;)}}\]>|&]|/>)[^{other}]*+{other}|\\')*+"
+    )
+    for quote, other in (("'", '"'), ('"', "'"))
+}
 _BARE_VALUE = re.compile(
     r"""(?:\$\{[^}]{0,500}+\}|\\.|[^\s&;"'<]|<(?!/)|[&;](?![\w.-]{1,50}+=|[\s&"']|$)|["'](?![\s,;)}\]>]|/>|$))*+"""
 )
 _ONE_WORD_LINE = re.compile(r"\S++(?=[ \t]*+(?:\n|\Z))")
 _ARGUMENT = re.compile(r" ++(?!--|-\w(?!\S)|[|;&<>])(\S++)")
 _QUOTE_IN_SHELL = re.compile(r"""'"'"'|'\\''""")
+_CLOSING_QUOTE = re.compile(r"""["'](?:[\s;|)]|$)""")
 _NUMBER = re.compile(r"[0-9]++")
 _SQL_TEXT = re.compile(r"--[^\n]*+|/\*.*?(?:\*/|\Z)|'((?:[^']|'')*+)'", re.DOTALL)
 
@@ -99,7 +106,7 @@ def _value_of(setting: re.Match[str], text: str, only_quoted: bool) -> Span | No
     if name.startswith("--") and setting["sign"].startswith(" ") and not (only_quoted or setting["quote"]):
         argument = _ARGUMENT.match(text, setting.end("name"))
         return argument and (_quoted(text, argument.start(1)) or argument.span(1))
-    if not sign:
+    if not sign or (not only_quoted and _closes_a_text(text, start)):
         return None
     before = text[setting.start() - 1 : setting.start()]
     if sign == ":" and not setting["quote"] and _HEADER_NAME.fullmatch(name) and not only_quoted:
@@ -118,6 +125,14 @@ def _value_of(setting: re.Match[str], text: str, only_quoted: bool) -> Span | No
     else:
         value = _BARE_VALUE.match(text, start) if setting["sign"] == "=" else None
     return value.span() if value else None
+
+
+def _closes_a_text(text: str, at: int) -> bool:
+    """As the second quote does in `grep "token=" file`."""
+    if not _CLOSING_QUOTE.match(text, at):
+        return False
+    line = text[max(at - 500, 0) : at].rpartition("\n")[2]
+    return line.count(text[at]) % 2 == 1 and "\\" not in line
 
 
 def _header_value(text: str, start: int, quote: str) -> Span:
@@ -183,5 +198,5 @@ def _quoted_end(text: str, start: int, quote: str) -> int | None:
         return None
     if escaping.end() > plain and not text.startswith(quote, escaping.end()):
         return escaping.end()  # By that reading it is not closed in its line.
-    readings = (_ADJACENT.match(text, closing + 1) for closing in (plain, max(plain, escaping.end())))
+    readings = (_ADJACENT[quote].match(text, closing + 1) for closing in (plain, max(plain, escaping.end())))
     return max(reading.end() - 1 for reading in readings if reading)

@@ -50,8 +50,9 @@ def with_secrets_encoded(url: str) -> str:
 
 
 def with_password_encoded(url: str) -> str:
-    """For the web, where a query is sent as it was written."""
-    return _encoded(url, filter(None, [_password(url)]))
+    """For the web, where a query is sent as it was written. Any other URL stays as it is."""
+    password = _is_web(url) and _password(url)
+    return _encoded(url, [password]) if password else url
 
 
 def _encoded(url: str, spans: Iterable[Span]) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from reconciler.formats.loading import SOURCE_SUFFIXES, skipped_by
 from reconciler.model.states import Commit
+from reconciler.model.urls import with_password_encoded
 from reconciler.sources.commits import describe
 from reconciler.sources.git import Git
 
@@ -20,7 +21,7 @@ _WHILE_BUSY = ("index.lock", "HEAD.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "reb
 
 def remote_identity(url: str, subfolder: str) -> str:
     """Host and path without scheme or credentials, so that SSH and HTTPS clones are one source."""
-    match = _REMOTE.fullmatch(url.strip())
+    match = _REMOTE.fullmatch(with_password_encoded(url.strip()))
     assert match
     return f"{match['host'].lower()}/{match['path']}/{subfolder}".rstrip("/")
 

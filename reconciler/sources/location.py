@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from reconciler.errors import Invalid
 from reconciler.model.root import find_root
 from reconciler.model.states import Desired
+from reconciler.model.urls import with_password_encoded
 from reconciler.sources.folder import read_folder, read_ref
 from reconciler.sources.git import TIMEOUT as TIMEOUT
 from reconciler.sources.git import without_credentials
@@ -61,7 +62,11 @@ class Location:
 
     def pinned(self, commit: str | None) -> "Location":
         """The same files, as seen from any folder at any later time, with no credentials."""
-        where = without_credentials(self.where) if self._is_url else str(Path(self.where).absolute())
+        where = (
+            without_credentials(with_password_encoded(self.where))
+            if self._is_url
+            else str(Path(self.where).absolute())
+        )
         return replace(self, where=where, ref=commit if self.is_git else None)
 
     def remote(self) -> "Remote":

@@ -34,11 +34,7 @@ class Remote:
         self, url: str, ref: str, path: str, root: Path, verify: bool = False, timeout: Millis = TIMEOUT
     ) -> None:
         """`path` is the folder or file in the repository. `root` is where jobs run."""
-        self._url, self._ref, self._root, self._verify = url, ref, root, verify
-        if url.lower().startswith(
-            ("http://", "https://")
-        ):  # Else git would quote part of a password as a host.
-            self._url = with_password_encoded(url)
+        self._url, self._ref, self._root, self._verify = with_password_encoded(url), ref, root, verify
         self._path = posixpath.normpath(f"/{path}").lstrip("/")
         self._git = Git(Path(tempfile.mkdtemp(prefix="reconcile-git-")), timeout, is_bare=True)
         self._hash = "sha1"

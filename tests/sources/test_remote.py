@@ -94,7 +94,7 @@ def test_a_plain_http_remote_works_and_its_credentials_are_never_shown(repo, ser
         Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
         host = f"127.0.0.1:{web.server_port}"
         assert Location(f"http://canary@{host}/repo.git").read().commit == commit
-        for credentials in ("canary", "user:canary"):
+        for credentials in ("canary", "user:canary", "user:canary/x", "user:x@canary #?"):
             with syncing(server, f"http://{credentials}@{host}/absent.git") as syncer:
                 syncer.sync()
             assert "cannot fetch" in source_of(server).error
