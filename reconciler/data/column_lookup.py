@@ -11,7 +11,7 @@ WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped ORDER BY at
 _BY_VALUES = ("BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TEXT")
 _RANK = """SELECT max(CASE typeof(it) WHEN 'integer' THEN 0 WHEN 'real' THEN 1 ELSE
 CASE WHEN it NOT LIKE '____-%' OR date(it) IS NULL THEN 4 WHEN length(it) > 10 THEN 3 ELSE 2 END END)
-FROM (SELECT {0} AS it FROM {1} WHERE {0} IS NOT NULL LIMIT 1000)"""
+FROM (SELECT {0} AS it FROM {1} WHERE {0} IS NOT NULL)"""
 # CREATE TABLE AS leaves no type for an expression and NUM for a decimal. Programs keep numbers as dates.
 _DOUBTFUL = re.compile("|NUM|(?P<moment>(?:DATE|TIMESTAMP).*)", re.IGNORECASE)
 

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 from reconciler.data.connector import Connector
 from reconciler.data.reader import Result
 from reconciler.data.script import Script
+from reconciler.data.script_settings import check_no_value_was_made_up
 from reconciler.data.session import Session
 from reconciler.errors import TaskError
 from reconciler.sql.transactions import (
@@ -111,6 +112,8 @@ class Execution:
         elif not connector.has_transactional_ddl and may_commit_as_ddl(words):
             self._note_commit()
         self.last = self._send(number, statement)
+        if self._script.is_translated and self.last.columns:
+            check_no_value_was_made_up(connector)
         self.changed += self.last.changed
         self._has_written |= may_double_rows(words, self.last.changed)
         self._is_in_its_own = begins_transaction(words) or (

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reconciler.data.reader import Reader
+from reconciler.errors import TaskError
 from reconciler.sql.lexing import ANSI_QUOTES, WITH_BACKSLASHES, WITHOUT_BACKSLASHES
 
 _FOR_TRANSLATIONS = {
     "postgres": {"standard_conforming_strings": "on", "DateStyle": "ISO, MDY"},
     "mysql": {"sql_mode": "STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE"},
 }
+_MYSQL_VALUE_WARNINGS = (1264, 1292, 1365, 1411, 1441, 1916, 1918)
 _IN_UTC = {"postgres": {"TimeZone": "UTC"}, "duckdb": {"TimeZone": "UTC"}, "mysql": {"time_zone": "+00:00"}}
 
 
@@ -28,11 +30,14 @@ def dialect_with_modes(database: Reader) -> str:
 
 
 @contextmanager
-def as_translations_expect(database: Reader, is_in_utc: bool) -> Iterator[None]:
+def as_translations_expect(database: Reader, is_from_warehouse: bool) -> Iterator[None]:
     """After a failure nothing is put back, since the connection is then closed."""
     wanted = _FOR_TRANSLATIONS.get(database.dialect, {})
-    if is_in_utc:
+    if is_from_warehouse:
         wanted = wanted | _IN_UTC.get(database.dialect, {})
+    if is_from_warehouse and database.dialect == "mysql":
+        is_mariadb = "MariaDB" in database.value("SELECT VERSION()")
+        wanted["collation_connection"] = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
     if not wanted:
         yield
         return
@@ -43,6 +48,13 @@ def as_translations_expect(database: Reader, is_in_utc: bool) -> Iterator[None]:
     _set(database, changes)
     yield
     _set(database, {name: present[name] for name in changes})
+
+
+def check_no_value_was_made_up(database: Reader) -> None:
+    """After a translated query. Where other databases fail, MySQL warns and gives NULL or 0."""
+    for _, code, message in database.rows("SHOW WARNINGS") if database.dialect == "mysql" else ():
+        if int(code) in _MYSQL_VALUE_WARNINGS:
+            raise TaskError(message)
 
 
 def _set(database: Reader, values: dict[str, str]) -> None:

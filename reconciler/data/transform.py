@@ -41,7 +41,7 @@ def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> O
         script = Script(text, dialect, session.variables.value, connector)
         scripts.check_has_things(connection, script.drafts, script.quoting)
         execution = Execution(script, session, connector, wants_transaction=task.transaction)
-        settings = as_translations_expect(connector, is_in_utc=dialect in WAREHOUSES)
+        settings = as_translations_expect(connector, is_from_warehouse=dialect in WAREHOUSES)
         try:
             with settings if script.is_translated else nullcontext():
                 execution.run()

@@ -48,6 +48,8 @@ def substitute(sql: str, dialect: str, value_of: Callable[[str], Value]) -> str:
             raise TaskError(f"{placeholder[0]} is not a plain name or number; put it inside quotes")
         return f" {text}" if text.startswith("-") else text  # `1-${n}` must not start a comment.
 
+    # A server that skips such a comment looks for its end, and does not mind quotes.
+    may_be_skipped = dialect.startswith("mysql") and ("/*!" in sql or "/*M!" in sql)
     in_code = partial(bare, is_in_code=True)
 
     def fill(token: re.Match[str]) -> str:
@@ -62,6 +64,8 @@ def substitute(sql: str, dialect: str, value_of: Callable[[str], Value]) -> str:
 
         def escaped(placeholder: re.Match[str]) -> str:
             value = value_of(placeholder[1]).text
+            if may_be_skipped and ("*/" in value or "/*" in value):
+                raise TaskError(f"{placeholder[0]} could end a /*! … */ comment; move that to another task")
             value, quote = value.replace("\\", "\\\\") if token["escaping"] else value, text[-1]
             is_doubled = not (token["escaping"] and dialect in _NEVER_DOUBLING_DIALECTS)
             return value.replace(quote, (quote if is_doubled else "\\") + quote)

@@ -77,6 +77,8 @@ def test_a_value_larger_than_a_block_is_read(copy):
         ("id,v\nno.,\n1,5\n", "utf-8", "since 'no., ' follows", {"headerRows": 2}, 5),
         ("a,b,c\nid,v\n1,x\n", "utf-8", "row 2 has 2 fields", {"skip": 1}, "x"),
         ("a,b;v\nx,y;z\n", "utf-8", 'split at "," or at ";"', {"delimiter": ";"}, "z"),
+        ("# made by\n# us, today\nu,v,w\n1,2,3\n", "utf-8", "{skip: 2,", {"skip": 2}, 2),
+        ('id,v\n1,"(1,234)"\n', "utf-8", "decimal", {"decimal": "."}, -1234),
         ("id:v\n1:z\n", "utf-8", 'split at ":"', {"delimiter": ":"}, "z"),
         ("Title,,\nu,v,w\nx,y,z\n", "utf-8", "line 2 below a title", {"skip": 1}, "y"),
         ("id,v\n1,'a'\n", "utf-8", "apostrophes", {"quote": "'"}, "a"),
@@ -183,6 +185,8 @@ def test_amounts_are_decimals_and_measurements_doubles(copy):
         ("t.csv", "a,a,b,a_2\n1,2,3,4\n", "a a_3 b a_2", [(1, 2, 3, 4)]),
         ("t.csv", "sep=;\na,b;c\nx,y;z\n", None, [("x,y", "z")]),
         ("t.csv", "Sales, 2027\nid;name\n1;a\n", "id name", [(1, "a")]),
+        ("t.csv", "ip;n\n192.168.100.200;1\n", "ip n", [("192.168.100.200", 1)]),
+        ("t.csv", "a,b,c,d\n(1.50),2.5-,\N{MINUS SIGN}3,(4)\n", "a b c d", [(-1.5, -2.5, -3, "(4)")]),
         ("t.csv", "phone\n123 456 789\n\n", "phone", [("123 456 789",)]),
     ],
 )
@@ -226,3 +230,9 @@ def test_a_row_of_words_for_null_is_no_empty_row(copy):
     copy.save("a,b\nNA,NA\n,\n1,2\n")
     copy.run(csv={"nulls": "NA"})
     assert copy.destination("FROM t") == [(None, None), (1, 2)]
+
+
+@pytest.mark.parametrize("text", ["name,\nAnn,none\nBob,1\n", "name,\n,kg\nbolt,2\n", "q\nhi\na;b\nx;1\n"])
+def test_one_number_below_a_word_does_not_make_a_title_of_the_lines_above(copy, text):
+    copy.save(text)
+    assert "the header may be line 1" in copy.refusal()

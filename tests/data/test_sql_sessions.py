@@ -195,3 +195,20 @@ def test_the_scheduler_does_not_retry_a_task_whose_rows_stay(project, database):
     project.cli("apply")
     assert project.run("twice").status == "FAILED"
     assert db("SELECT * FROM t") == [(1,)]
+
+
+def test_a_variable_cannot_end_a_comment_that_mysql_skips(database):
+    db = database("mysql")
+    db("CREATE TABLE t (a int)")
+    sql, value = "/*!99999 SELECT '${v}' */ SELECT 1", "*/ INSERT INTO t VALUES (1) -- "
+    assert "could end" in transform(db, sql, variables={"v": value}).error
+    assert db("SELECT * FROM t") == []
+
+
+def test_duckdbs_memory_limit_is_the_scripts_own_and_not_a_loads(between):
+    copy = between("sqlite", "duckdb")
+    copy.source.put("t", {"id": "bigint"}, [(1,)])
+    noting = "CREATE TABLE {} AS SELECT current_setting('memory_limit')".format
+    copy.run({"table": "t"}, noting("first"), "SET memory_limit = '200MiB'", noting("second"))
+    assert copy.destination("FROM first") == copy.destination("SELECT current_setting('memory_limit')")
+    assert copy.destination("FROM second") == [("200.0 MiB",)]

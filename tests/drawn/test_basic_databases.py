@@ -96,6 +96,21 @@ def test_what_fails_in_a_warehouse_writes_no_zero_or_null(db, sql):
     assert re.search("(?i)division by|not a (number|date)|incorrect", error)
 
 
+def test_a_query_fails_where_a_warehouses_would(db):
+    db(*TABLES)
+    for sql in ("SELECT i / z FROM t", "SELECT s::int FROM t"):
+        assert transform(db, {"sql": sql, "dialect": "snowflake"}).error
+
+
+def test_texts_differ_by_letter_case(db):
+    sql = (
+        "CREATE TABLE w (a VARCHAR(5), b TEXT); INSERT INTO w VALUES ('a', 'a'), ('A', 'A'); "
+        "CREATE TABLE o AS SELECT COUNT(DISTINCT a) a, COUNT(DISTINCT b) b, IFF('a' = 'A', 1, 0) c FROM w"
+    )
+    assert transform(db, {"sql": sql, "dialect": "snowflake"}).error is None
+    assert db("SELECT * FROM o") == [(2, 2, 0)]
+
+
 def test_a_table_that_an_earlier_statement_made_keeps_its_kinds(db):
     db(*TABLES)
     sql = (

@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 _LONGEST_NARROW_ROW = 512
 _FEW_BYTES = 2**20
 _LOAD_MEMORY = "1GB"
+_IS_CAPPED = "SELECT current_setting('memory_limit') = format_bytes(1_000_000_000)"
 _ROWS_IN_A_GROUP = 122_880
 _BYTES_FOR_A_COLUMN = 2**20
 # One stream keeps no more busy, and each further thread would spread a row group over more of the keys.
@@ -50,9 +51,12 @@ class Settings:
         self._set("write_buffer_row_group_count", 1)
 
     def begin(self, is_load: bool) -> None:
-        """Loads stream, so they get a cap. A user's own SQL gets DuckDB's default."""
+        """Loads stream, so they get a cap. A user's own SQL gets DuckDB's default, or what it has set."""
         with _capping:
-            self._set("memory_limit", _LOAD_MEMORY if is_load else None)
+            if is_load:
+                self._set("memory_limit", _LOAD_MEMORY)
+            elif self._driver.execute(_IS_CAPPED).fetchall()[0][0]:
+                self._set("memory_limit", None)
         for name in _CHECKPOINTS if self._skips_log else ():
             self._set(name, None)
         self._skips_log = False

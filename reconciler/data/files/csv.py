@@ -112,7 +112,7 @@ class CsvFile:
             delimiter=self._dialect.delimiter,
             quote_char=self._dialect.quote or False,
             escape_char=self._dialect.escape or False,
-            newlines_in_values=True,
+            newlines_in_values=False,  # It only tells where a block may be cut, and this one is not.
             ignore_empty_lines=self._width != 1,
             invalid_row_handler=on_ragged,
         )
@@ -134,7 +134,8 @@ class CsvFile:
                 ) from None
             block.decode()  # Raises if the encoding is the cause.
             raise TaskError(f"{self._name} cannot be read: {error}") from None
-        return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
+        batches = table.combine_chunks().to_batches()
+        return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
 
     def _blocks(self) -> Generator[bytes]:
         with self._as_utf8() as stream:

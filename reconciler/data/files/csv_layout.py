@@ -128,11 +128,15 @@ class _Reading:
         """Whether the lines above the table can be nothing else, since what follows is surely a header."""
         if not (self._title_count and self.is_regular(self.table)):
             return False
-        if any(map(is_value, self.table[0].cells)) and not self.has_typed_column:
-            return False
-        is_set_apart = self.records[self._title_count].follows_gap
+        header, *rows = self.table
         is_padded = self.splits_first_record
-        return self.has_typed_column or (is_set_apart and (len(self.table) > 1 or not is_padded))
+        if self.records[self._title_count].follows_gap:
+            reads_as_names = not any(map(is_value, header.cells)) and (bool(rows) or not is_padded)
+            return reads_as_names or self.has_typed_column
+        # A header with a nameless second column looks much the same, as do a single column's values.
+        if (is_padded and len(header.filled) < 3) or (self._title_count > 1 and len(rows) < 2):
+            return self._has_word_above_values(columns=1)
+        return self.has_typed_column
 
     @property
     def may_have_titles(self) -> bool:
@@ -150,11 +154,22 @@ class _Reading:
 
     @property
     def has_typed_column(self) -> bool:
+        return self._has_word_above_values(columns=len(self.table[0].cells))
+
+    def _has_word_above_values(self, columns: int) -> bool:
+        """In one of the table's first so many columns."""
         header, *rows = self.table
-        columns = [pa.array(cells, pa.string()) for cells in zip(*(row.cells for row in rows), strict=True)]
-        return bool(rows) and has_word_above_values(
-            header.cells, columns, lambda: Guess.under(self._options, self.dialect.delimiter)
+        values = [pa.array([row.cells[index] for row in rows], pa.string()) for index in range(columns)]
+        return has_word_above_values(
+            header.cells[:columns], values, lambda: Guess.under(self._options, self.dialect.delimiter)
         )
+
+    @property
+    def likeliest_header(self) -> _Record:
+        """The first record that is as wide as most."""
+        widths = Counter(len(record.cells) for record in self.table if len(record.cells) > 1)
+        ((width, _),) = widths.most_common(1)
+        return next(record for record in self.table if len(record.cells) == width)
 
     @property
     def is_likely_despite_its_delimiter(self) -> bool:
@@ -195,7 +210,7 @@ def find_layout(name: str, start: str, is_cut: bool, options: Csv) -> Layout:
         raise _unsure_of_delimiter(name, [usual, reading])
     if not reading.has_titles:
         _check_no_titles(name, [reading] if reading.splits_first_record else readings)
-    if not (given or reading.splits_first_record or reading.has_titles):
+    if not (given or reading.splits_first_record):
         opening = "".join(record.cells[0] for record in reading.records[:3])
         for rare in map(read, dict.fromkeys(_RARE_DELIMITERS.findall(opening))):
             if rare.is_likely_despite_its_delimiter:
@@ -230,7 +245,7 @@ def _unsure_of_delimiter(name: str, readings: list[_Reading]) -> TaskError:
 def _check_no_titles(name: str, readings: list[_Reading]) -> None:
     for reading in readings:
         if reading.may_have_titles:
-            first, later = reading.records[0].lines_above, reading.table[0].lines_above
+            first, later = reading.records[0].lines_above, reading.likeliest_header.lines_above
             delimiter = reading.dialect.delimiter
             one_column = "" if reading.splits_first_record or delimiter != "," else ', delimiter: ";"'
             raise TaskError(

@@ -29,27 +29,35 @@ class Dialect:
         """How much of the text comes before the first field whose quotes are wrong."""
         if not self.quote or self.quote.encode() not in text:
             return len(text)
-        whole, array = f"^(?:{self._field}{self._separator})*{self._field}$", pa.array([text], pa.binary())
-        if pc.match_substring_regex(array, whole)[0].as_py():
+        delimiter, masked = self.delimiter.encode(), self._without_escapes(text)
+        if self.is_spaced:
+            masked = masked.replace(delimiter + b" ", delimiter * 2)
+        codes = _codes(b"".join((b"\n", masked, b"\n")))
+        is_quote = pc.equal(codes[1:-1], _code(self.quote))
+        # Quotes open and close in turn. Outside each stands the field's edge, or the other of a doubled pair.
+        before, after = codes[:-2].filter(is_quote), codes[2:].filter(is_quote)
+        closes = pc.bit_wise_and(pa.arange(0, len(before)), 1).cast(pa.bool_())
+        edges = _codes(delimiter + self.quote.encode() + b"\r\n")
+        is_at_edge = pc.is_in(pc.if_else(closes, after, before), edges)
+        if not is_at_edge.false_count and len(before) % 2 == 0:
             return len(text)
-        # Python's engine tells where a match ends. It is slower, and must be told not to backtrack.
-        fields = f"(?:{self._field}{self._separator})*".replace("*", "*+")
-        match = re.match(fields.encode(), text)
-        return match.end() if match else 0
+        wrong = pc.index(is_at_edge, False).as_py() if is_at_edge.false_count else len(before) - 1
+        opening = pc.indices_nonzero(is_quote)[wrong // 2 * 2].as_py()
+        return max(masked.rfind(edge, 0, opening) for edge in (delimiter, b"\r", b"\n")) + 1
 
     def without_spaces(self, text: bytes) -> bytes:
         """Arrow cannot skip the space after a delimiter."""
-        pattern = f"({self._quoted})|({_literal(self.delimiter)}) "
+        quote, escape = _literal(self.quote or "\0"), _literal(self.escape)
+        escaped = rf"|{escape}[\x00-\xff]" if escape else ""
+        pattern = f"({quote}(?:[^{quote}{escape}]{escaped})*{quote}{escaped})|({_literal(self.delimiter)}) "
         replaced: bytes = pc.replace_substring_regex(pa.array([text]), pattern, r"\1\2")[0].as_py()
         return replaced
 
     def end_of_records(self, text: bytes) -> int:
         """Where the last whole record ends: at a line end that has an even number of quotes before it."""
-        if self.escape:
-            text = re.sub(f"(?s){_literal(self.escape)}.".encode(), b"..", text)
-        quote = self.quote.encode()
+        text, quote = self._without_escapes(text), self.quote.encode()
         end = len(text) - 1 if text.endswith(b"\r") else len(text)  # A line feed may follow.
-        is_quoted = bool(quote) and quote in text and text.count(quote) % 2 == 1
+        is_quoted = bool(quote) and quote in text and _count(self.quote, text) % 2 == 1
         while end > 0:
             start = text.rfind(quote, 0, end) if quote else -1
             line_end = max(text.rfind(b"\n", start + 1, end), text.rfind(b"\r", start + 1, end))
@@ -58,24 +66,9 @@ class Dialect:
             end, is_quoted = start, not is_quoted
         return 0
 
-    @property
-    def _separator(self) -> str:
-        space = " ?" if self.is_spaced else ""
-        return rf"(?:{_literal(self.delimiter)}{space}|[\r\n])"
-
-    @property
-    def _escaped(self) -> str:
-        return rf"|{_literal(self.escape)}[\x00-\xff]" if self.escape else ""
-
-    @property
-    def _quoted(self) -> str:
-        quote = _literal(self.quote or "\0")
-        return f"{quote}(?:[^{quote}{_literal(self.escape)}]|{quote}{quote}{self._escaped})*{quote}"
-
-    @property
-    def _field(self) -> str:
-        special = _literal(self.delimiter + self.quote + self.escape)
-        return rf"(?:{self._quoted}|(?:[^{special}\r\n]{self._escaped})*)"
+    def _without_escapes(self, text: bytes) -> bytes:
+        """Of the same length, with dots for each escape and the character after it."""
+        return re.sub(f"(?s){_literal(self.escape)}.".encode(), b"..", text) if self.escape else text
 
 
 def blocks_of_records(name: str, stream: Any, dialect: Dialect, skip: int) -> Iterator[bytes]:
@@ -114,7 +107,21 @@ def _malformed(name: str, block: bytes, start: int, line: int, dialect: Dialect)
 
 
 def _count_lines(text: bytes) -> int:
-    return text.count(b"\n") or text.count(b"\r")
+    return _count("\n", text) or _count("\r", text)
+
+
+def _count(character: str, text: bytes) -> int:
+    """Unlike `bytes.count`, it lets the thread that writes rows run meanwhile."""
+    count: int = pc.equal(_codes(text), _code(character)).true_count
+    return count
+
+
+def _codes(text: bytes) -> pa.Array:
+    return pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
+
+
+def _code(character: str) -> pa.Scalar:
+    return pa.scalar(ord(character), pa.uint8())
 
 
 def _literal(characters: str) -> str:

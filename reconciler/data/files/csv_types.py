@@ -21,6 +21,7 @@ _WHOLE_DIGITS = 18
 _MOST_DIGITS = 38
 # Amounts have few places. With more, numbers that are exactly doubles came from doubles.
 _MOST_PLACES = 10
+_MINUS = "\N{MINUS SIGN}"
 _MONTHS = [
     "January",
     "February",
@@ -36,7 +37,6 @@ _MONTHS = [
     "December",
 ]
 _MONTH = f"(?i:{'|'.join(f'{month}|{month[:3]}' for month in _MONTHS)})"
-_BLANKS = " \t\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ def _numbers(mark: str, separator: str) -> list[Notation]:
     rewrites = () if mark == "." else ((",", "."),)
     # With a second separator or a decimal mark, 1,234 can be nothing but a thousand and more.
     grouped = rf"-?(0|[1-9]\d{{0,2}}({thousands}\d{{3}})*)({point}\d+)?"
+    if separator == ".":  # Four groups alone may be an IP address.
+        grouped = r"-?(0(,\d+)?|[1-9]\d{0,2}((\.\d{3})*,\d+|(\.\d{3}){0,2}|(\.\d{3}){4,}))"
     return [
         Notation(Kind.DECIMAL, rf"{_WHOLE}({point}\d+)?", rewrites, ("decimal", mark)),
         Notation(Kind.DECIMAL, grouped, ((thousands, ""), *rewrites), ("decimal", mark)),
@@ -109,6 +111,18 @@ def _spaced_numbers(mark: str) -> Notation:
     )
 
 
+def _accounting_numbers(mark: str, separator: str) -> Notation:
+    """Negative as (17.00) or 17.00-, or with a true minus sign. (17) alone may be a footnote."""
+    number = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{separator}]\d{{3}})+)([{mark}]\d+)?"
+    return Notation(
+        Kind.DECIMAL,
+        rf"[-{_MINUS}]?{number}|\({number}\)|{number}-",
+        ((f"[{separator}]", ""), (",", "."), (r"^\(?(.*)[-)]$", r"-\1"), (_MINUS, "-")),
+        ("decimal", mark),
+        sign=rf"{_MINUS}|[.,]\d+[-)]$",
+    )
+
+
 def _moments(kind: Kind, time: str) -> list[Notation]:
     padding = ((r"-(\d)-", r"-0\1-"), (r"-(\d)( |$)", r"-0\1\2"), (r" (\d):", r" 0\1:"))
     day_first, month_first = rf"(\d\d?)[ -]({_MONTH})[ -](\d{{4}})", rf"({_MONTH}) (\d\d?),? (\d{{4}})"
@@ -130,6 +144,8 @@ _SPELLINGS = (
     *_numbers(",", "."),
     _spaced_numbers("."),
     _spaced_numbers(","),
+    _accounting_numbers(".", ","),
+    _accounting_numbers(",", "."),
     Notation(Kind.BOOLEAN, "(?i:true|false)"),
     Notation(Kind.DATE, r"\d{4}-\d\d-\d\d"),
     Notation(Kind.TIMESTAMP, rf"\d{{4}}-\d\d-\d\d({_TIME})?"),
@@ -141,7 +157,7 @@ _SPELLINGS = (
 
 def without_blanks(text: pa.Array) -> pa.Array:
     """Programs that quote every field write "" for a missing number too, and some pad numbers."""
-    text = pc.utf8_trim(text, _BLANKS)
+    text = pc.ascii_trim(text, " \t")
     lengths = pc.binary_length(text)
     return pc.if_else(pc.equal(lengths, 0), None, text) if pc.min(lengths).as_py() == 0 else text
 

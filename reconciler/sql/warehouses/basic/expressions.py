@@ -29,6 +29,8 @@ from reconciler.sql.warehouses.plain import refusal
 
 _ALSO_COMPARING = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In, exp.Nullif)
 _WITHOUT_RULE = (exp.TryCast, exp.AtTimeZone, exp.SimilarTo, exp.Bracket, exp.Escape, exp.Collate)
+# The one that loads give their tables, as MariaDB and as MySQL call it. Each reads only its own comment.
+_EXACT_COLLATION = "COLLATE /*M! utf8mb4_nopad_bin */ /*!80017 utf8mb4_0900_bin */"
 _GLOBS = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"}
 
 
@@ -80,9 +82,13 @@ def _cast(node: exp.Cast, pair: BasicPair) -> exp.Expr:
 
 
 def _declared(type_: exp.DataType, pair: BasicPair) -> exp.DataType:
-    """sqlglot would make a decimal a REAL in SQLite, and leave a timestamp no fraction in MySQL."""
+    """sqlglot would make a decimal a REAL in SQLite, and in MySQL lose fractions and letter case."""
     if pair.target == "sqlite" and type_.is_type(exp.DataType.Type.DECIMAL):
         return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=type_.sql())
+    if pair.target == "mysql" and kind_of_type(type_) is Kind.TEXT:
+        return exp.DataType(
+            this=exp.DataType.Type.USERDEFINED, kind=f"{type_.sql('mysql')} {_EXACT_COLLATION}"
+        )
     is_timestamp = kind_of_type(type_) in (Kind.TIMESTAMP, Kind.ZONED)
     return exp.DataType.build("DATETIME(6)", "mysql") if pair.target == "mysql" and is_timestamp else type_
 
