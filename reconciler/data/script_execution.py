@@ -10,6 +10,7 @@ from reconciler.data.script import Script
 from reconciler.data.script_settings import check_no_value_was_made_up
 from reconciler.data.session import Session
 from reconciler.errors import TaskError
+from reconciler.sql.sessions import mentions
 from reconciler.sql.transactions import (
     REPLACES_TABLE,
     begins_transaction,
@@ -22,6 +23,10 @@ from reconciler.sql.transactions import (
 
 _ROWS_LOGGED = 20
 _INCOMPLETE_ROLLBACK = 1196
+_TABLES_WITHOUT_TRANSACTIONS = """SELECT table_name
+FROM information_schema.tables JOIN information_schema.engines USING (engine)
+WHERE (transactions != 'YES' OR engine = 'Aria')
+AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"""
 
 
 class Execution:
@@ -60,11 +65,22 @@ class Execution:
 
     def give_up(self) -> bool:
         """After a failure. Returns whether rows stay that a second run would write again."""
-        if self._connector.dialect == "mysql" and not self._has_kept_rows:
-            with suppress(TaskError):  # The connection may be what failed.
-                self._connector.execute("ROLLBACK")
-                return self._was_rollback_incomplete()
-        return self._has_kept_rows
+        if self._has_kept_rows or self._connector.dialect != "mysql":
+            return self._has_kept_rows
+        try:
+            self._connector.execute("ROLLBACK")
+            return self._was_rollback_incomplete()
+        except TaskError:
+            return self._names_table_without_transactions()
+
+    def _names_table_without_transactions(self) -> bool:
+        """For when the connection is lost, and so cannot tell what it has kept."""
+        script = self._script
+        pairs = zip(script.drafts, script.words, strict=True)
+        writes = "\n".join(draft for draft, words in pairs if may_double_rows(words, changed=1))
+        with suppress(TaskError), self._session.connection("destination") as other:
+            return any(mentions(writes, name) for (name,) in other.rows(_TABLES_WITHOUT_TRANSACTIONS))
+        return False
 
     def _is_atomic(self) -> bool:
         words = self._script.words

@@ -75,3 +75,12 @@ def test_translated_sql_leaves_the_session_as_it_was(database):
     translated = {"sql": "CREATE TABLE t AS SELECT 1 AS a", "dialect": "snowflake"}
     assert transform(db, translated, "CREATE TABLE u AS SELECT @@time_zone z, @@sql_mode m").error is None
     assert db("SELECT * FROM u") == db("SELECT @@time_zone, @@sql_mode")
+
+
+def test_a_loads_filter_and_query_are_held_to_the_same_rule(between):
+    copy = between("sqlite", "duckdb")
+    copy.source(*TABLE)
+    assert copy.run(where="n + 1 > 3", dialect="postgres") == 1
+    assert copy.run(query="SELECT n * 2 AS twice FROM t WHERE n = 2", to="u", dialect="postgres") == 1
+    assert "LIKE may give another result" in copy.refusal(where="s LIKE 'A'", to="v", dialect="postgres")
+    assert "+ on what" in copy.refusal(query="SELECT d + 1 AS next FROM t", to="w", dialect="postgres")

@@ -1,6 +1,7 @@
 """What SQL tasks share with each other, with loads and with commands, and what a retry makes of it."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -175,6 +176,22 @@ def test_a_failed_task_is_retried_only_if_none_of_its_rows_stay(database, engine
     db(f"CREATE TABLE t (a int PRIMARY KEY) ENGINE = {engine}")
     assert transform(db, task).may_be_retried == may_be_retried
     assert db("SELECT * FROM t") == ([] if may_be_retried else [(1,)])
+
+
+@pytest.mark.parametrize("engine", ["Aria", "InnoDB"])
+def test_a_lost_connection_is_retried_only_if_its_tables_have_transactions(database, engine):
+    db = database("mysql")
+    db(f"CREATE TABLE in_{engine} (a int) ENGINE = {engine}")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(transform, db, f"INSERT INTO in_{engine} VALUES (1); SELECT SLEEP(30)")
+        sleeping = "SELECT id FROM information_schema.processlist "
+        sleeping += "WHERE db = DATABASE() AND state = 'User sleep'"
+        while not (found := db(sleeping)):
+            assert not running.done()
+        db(f"KILL {found[0][0]}")
+    done = running.result()
+    assert done.error
+    assert done.may_be_retried == (engine == "InnoDB")
 
 
 def test_the_scheduler_does_not_retry_a_task_whose_rows_stay(project, database):
