@@ -22,7 +22,8 @@ test: .venv/installed
 
 # The tests of loads, with MySQL itself in MariaDB's place.
 MYSQL_VERSIONS ?= 8.4 9.6
-LOAD_TESTS := conformance real_servers modes guards incremental convergence fidelity verify wildcards
+LOAD_TESTS := conformance real_servers modes guards incremental convergence fidelity verify wildcards \
+  prepared_tables absent_rows departures
 test-mysql: .venv/installed
 	for version in $(MYSQL_VERSIONS); do \
 	  .ci/install-mysql $$version && \

@@ -54,9 +54,9 @@ def test_row_security_is_refused_unless_the_connection_asks_for_it(
 REWRITES = {
     "truncate": ["TRUNCATE t", "INSERT INTO t SELECT * FROM spare"],
     "swap": [
-        "INSERT INTO empty SELECT * FROM spare",
+        "INSERT INTO hollow SELECT * FROM spare",
         "ALTER TABLE t RENAME TO old",
-        "ALTER TABLE empty RENAME TO t",
+        "ALTER TABLE hollow RENAME TO t",
     ],
     "drop": [
         "DROP TABLE t",
@@ -83,7 +83,7 @@ def test_a_table_that_is_rewritten_while_an_earlier_one_loads_keeps_its_rows(
     between, monkeypatch, source, destination, read, change
 ):
     copy = between(source, destination)
-    for table in ("first", "t", "spare", "empty"):
+    for table in ("first", "t", "spare", "hollow"):
         copy.source(f"CREATE TABLE {table} (id int PRIMARY KEY, v int)")
     copy.source(*(f"INSERT INTO {table} VALUES (1, 1), (2, 2)" for table in ("t", "spare")))
     if read != "t":

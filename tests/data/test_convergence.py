@@ -98,8 +98,8 @@ def test_a_postgres_that_is_rebuilt_at_the_same_address_is_compared(between):
         ("postgres", ["ALTER TABLE t DROP note", "ALTER TABLE t ADD note text DEFAULT 'z'"], "z"),
         ("sqlite", ["ALTER TABLE t DROP note", "ALTER TABLE t ADD note text DEFAULT 'z'"], "z"),
         ("duckdb", ["ALTER TABLE t DROP note", "ALTER TABLE t ADD note text DEFAULT 'z'"], "z"),
-        ("mysql", ["ALTER TABLE t DROP note", "ALTER TABLE t ADD note longtext DEFAULT 'z'"], "z"),
-        ("mysql", ["ALTER IGNORE TABLE t MODIFY note varchar(1)"], "a"),
+        ("mysql", ["ALTER TABLE t DROP note", "ALTER TABLE t ADD note longtext DEFAULT ('z')"], "z"),
+        ("mysql", ["SET sql_mode = ''", "ALTER TABLE t MODIFY note varchar(1)"], "a"),
         ("postgres", ["ALTER TABLE t ALTER note TYPE text USING upper(note)"], "ABC"),
         *(
             (kind, ["UPDATE t SET note = 'restored', changed = '2001-01-01 00:00:00'"], "restored")

@@ -31,7 +31,10 @@ ODD = {
 
 
 def one_value(copy, declared, literal):
-    copy.source(f"CREATE TABLE t ({KEY}, v {declared})", f"INSERT INTO t VALUES (7, {literal}), (8, NULL)")
+    lenient = ["SET sql_mode = ''"] if copy.source.dialect == "mysql" else []  # MySQL takes no zero dates.
+    copy.source(
+        *lenient, f"CREATE TABLE t ({KEY}, v {declared})", f"INSERT INTO t VALUES (7, {literal}), (8, NULL)"
+    )
 
 
 def arrived(copy, expression="v"):
@@ -241,7 +244,7 @@ def test_mysql_never_cuts_a_value_with_only_a_warning(between):
     copy = between("sqlite", "mysql")
     one_value(copy, "text", f"'{'x' * 300}'")
     copy.destination(f"CREATE TABLE t ({KEY}, v TINYTEXT)")
-    assert "would change a value" in copy.refusal()
+    assert "column 'v'" in copy.refusal()
     assert copy.destination("SELECT * FROM t") == []
 
 

@@ -31,7 +31,7 @@ MARIADB_SETTINGS = (
 )
 MYSQL_SETTINGS = (*_EITHER, f"--sql-mode={_MYSQL_MODES}", "--sql-require-primary-key=1")
 _MYSQL_SESSIONS = "SET GLOBAL sql_select_limit = 2, sql_safe_updates = 1, autocommit = 0, max_join_size = 5"
-_PLAIN_MYSQL = "SET sql_select_limit = 1000000, sql_safe_updates = 0, sql_big_selects = 1, sql_mode = ''"
+_PLAIN_MYSQL = "SET sql_select_limit = 9999, sql_safe_updates = 0, sql_big_selects = 1, autocommit = 1"
 MYSQL_RIGHTS = {
     "source": "SELECT",
     "destination": "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, CREATE TEMPORARY TABLES",
@@ -65,7 +65,7 @@ def mysql_database(server, role):
 
     def connect():
         connection = server.connect(name)
-        connection.query(_PLAIN_MYSQL)
+        connection.query(f"{_PLAIN_MYSQL}, sql_mode = ''")
         return connection
 
     database = Database("mysql", f"mysql://{name}:secret@127.0.0.1:{server.port}/{name}", connect)
