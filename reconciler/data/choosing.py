@@ -41,6 +41,8 @@ class Choice(NamedTuple):
     basis: dict[str, str]
     """A digest of each part of the task whose change reloads the table, by the name that a plan gives it."""
     partition: tuple[Slice, ...]
+    filter: str
+    """A digest of which rows are read in this run."""
     has_variable_filter: bool
     """Whether a variable helps to decide which rows are read."""
 
@@ -149,6 +151,7 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
             ).items()
         },
         partition=partition,
+        filter=digest(facts[:3])[:8],
         has_variable_filter=any(PLACEHOLDER.search(text or "") for text in filters),
     )
 

@@ -36,8 +36,6 @@ class JobLoads:
         self._foreign_keys: Sequence[ForeignKey] | None = None
         self._exclusions = Exclusions(session)
         self._ended = {result.name for result in session.order.settled if result.status == Status.SUCCESS}
-        self.written_at_source: set[str] = set()
-        """In lower case, the tables that loads wrote in the source's own database since its snapshot."""
         self._postponed: list[tuple[TableLoad, list[TableLoad]]] = []
 
     def check(self, loads: Sequence[TableLoad], source: Connector, destination: Connector) -> None:

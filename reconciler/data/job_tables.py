@@ -9,7 +9,7 @@ from reconciler.data.connector import Connector
 from reconciler.data.session import Session
 from reconciler.data.tables import OUR_PREFIX
 from reconciler.errors import TaskError
-from reconciler.model.replicate import Mode, Replicate
+from reconciler.model.replicate import Deletes, Mode, Replicate
 from reconciler.model.table_tasks import load_of
 from reconciler.sql.names import TableName, pick
 
@@ -79,15 +79,34 @@ def check_targets_differ(loads: Sequence[TableLoad], destination: Connector, ses
     for load in loads:
         target = target_of(load.task, session)
         first = first_into.setdefault(destination.identity_of(target), load)
-        if first is not load and (first.wildcard or load.wildcard) and not _both_append(first, load):
+        if first is load:
+            continue
+        if not (first.wildcard or load.wildcard) and (first.task.to or load.task.to or _is_same(first, load)):
+            if not _may_share(first.task, load.task):
+                raise TaskError(
+                    f"{target} is filled by task '{first.name}' and by task '{load.name}', so nothing was "
+                    "written; write one to another table with `to:`"
+                )
+        elif (first.wildcard and first.wildcard == load.wildcard) or not _both_append(first.task, load.task):
             raise TaskError(
                 f"{_origin(first)} and {_origin(load)} would both be loaded into {target}, so nothing was "
-                "written; give one of them a task of its own with another `to:`, or `exclude` it"
+                "written; give one of them a task of its own with `to:`, or `exclude` it"
             )
 
 
-def _both_append(first: TableLoad, second: TableLoad) -> bool:
-    return first.wildcard != second.wildcard and first.task.mode is second.task.mode is Mode.APPEND
+def _is_same(first: TableLoad, second: TableLoad) -> bool:
+    return first.task.table == second.task.table
+
+
+def _both_append(first: Replicate, second: Replicate) -> bool:
+    return first.mode is second.mode is Mode.APPEND
+
+
+def _may_share(first: Replicate, second: Replicate) -> bool:
+    """Whether two tasks that name one table can both mean to. The ledger's guards have the last word."""
+    if first.adopt or second.adopt or (first.partition and second.partition):
+        return True
+    return all(task.mode is Mode.APPEND or task.deletes is Deletes.SKIP for task in (first, second))
 
 
 def _origin(load: TableLoad) -> str:

@@ -47,6 +47,8 @@ class State:
     # Release 0.1.0 wrote none of the following. None means not known.
     basis: dict[str, str] | None = None
     """The task's definition, as in `Choice.basis`."""
+    filter: str | None = None
+    """As in `Choice.filter`."""
     origin: str | None = None
     """A digest of which server, table and columns were read."""
     compared_at: int | None = None

@@ -183,6 +183,7 @@ class Load:
             identity=self._identity(filled, fitted),
             filled=filled,
             basis=choice.basis,
+            filter=choice.filter,
             origin=self._around.origin,
             compared_at=now(),
             source_table=None if table.query else str(table.name),
@@ -289,7 +290,7 @@ class Load:
             else:
                 writer.write_all(by_hashes=False)
             state = self._advanced(state, span, writer)
-        self._guard(writer.changes, is_refiltered=bool(own and own.fingerprint != choice.fingerprint))
+        self._guard(writer.changes, is_refiltered=bool(own and resuming.is_refiltered(choice, own)))
         self._count(choice, writer.changes)
         # The run that comes back for the postponed deletes must look for them, whatever `deletesEvery` says.
         return replace(state, deletes_checked_at=0, keys=None) if writer.changes.postponed else state

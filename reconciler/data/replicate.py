@@ -38,7 +38,7 @@ def _expand(wildcard: Replicate, name: str, session: Session) -> Outcome:
     """Gives each of a wildcard's tables a task of its own, and warns of those that have left the source."""
     job = job_loads(session)
     with _source(wildcard, session) as source, _destination(wildcard, session) as destination:
-        if job.written_at_source:
+        if session.writes_unseen_by(source):
             _renew_snapshot(source, session)
         loads = loads_of(name, wildcard, source, session)
         job.check(loads, source, destination)
@@ -141,8 +141,7 @@ def _load(
         session.log(
             "warning", f"{choice.target}: `start` and `window` are unused without a cursor that is a time"
         )
-    is_same_database = source.place() == destination.place()
-    is_one_file = is_same_database and source.dialect == "sqlite"
+    is_one_file = source.dialect == "sqlite" and source.place() == destination.place()
     if is_one_file:
         source.end_snapshot()  # One file, one connection: a second would wait for the first for ever.
     reader = destination if is_one_file else source
@@ -158,14 +157,13 @@ def _load(
     loaded = Load(choice, around, Transfer(task, reader, destination, session, progress), session).run()
     if loaded.has_postponed_deletes:
         job.postpone(load, children)
-    if is_same_database:
-        job.written_at_source.add(choice.target.name.casefold())
+    session.note_write(destination, choice.target.name)
     return loaded
 
 
 def _reads_what_was_written(task: Replicate, source: Connector, session: Session) -> bool:
     """Whether the task may read a table that an earlier load wrote in the source's own database."""
-    written = job_loads(session).written_at_source
+    written = session.writes_unseen_by(source)
     if not written or task.query:
         return bool(written)
     name = TableName.parse(session.variables.expand(task.table or ""))
@@ -176,7 +174,6 @@ def _reads_what_was_written(task: Replicate, source: Connector, session: Session
 def _renew_snapshot(source: Connector, session: Session) -> None:
     source.end_snapshot()
     session.end_snapshot()
-    job_loads(session).written_at_source.clear()
     session.join_snapshot(source)
 
 

@@ -36,6 +36,13 @@ def reload_of(choice: Choice, own: State | None, is_full: bool) -> Reload | None
     return None
 
 
+def is_refiltered(choice: Choice, own: State) -> bool:
+    """Whether the task reads other rows than its last load did."""
+    if own.filter is None:  # A ledger of release 0.1.0 tells only that something has changed.
+        return own.fingerprint != choice.fingerprint and bool(choice.task.where or choice.task.query)
+    return own.filter != choice.filter
+
+
 def changed_readings(own: State | None, reload: Reload | None) -> tuple[str, ...]:
     """The changed options under which a value that was loaded before may now arrive as another."""
     if not (own and own.basis and reload):

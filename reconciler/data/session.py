@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from threading import Lock
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from reconciler.data.connecting import Address, connect
 from reconciler.data.connector import Connector
@@ -76,6 +77,11 @@ class Session:
         self._snapshot: Any = None
         self._snapshot_owner: Connector | None = None
         self._snapshot_lock = Lock()
+        self._source_place: str | None = None
+        self._source_writes: list[str | None] = []
+        """The tables that the job has written in the source's own database. None stands for any."""
+        self._writes_in_snapshot = 0
+        self._writes_seen: WeakKeyDictionary[Connector, int] = WeakKeyDictionary()
         self._source_turn = Lock()
         self._shared: dict[object, Any] = {}
         self._on_stop: list[Callable[[], object]] = []
@@ -146,16 +152,35 @@ class Session:
     def join_snapshot(self, source: Connector) -> None:
         """Has `source` see what the job's earlier tables saw, as far as its database allows."""
         with self._snapshot_lock:
+            if None in self.writes_unseen_by(source):
+                source.end_snapshot()
             if not source.in_snapshot:
+                writes = len(self._source_writes)
                 snapshot = source.begin_snapshot(self._snapshot)
                 source.in_snapshot = True
                 if self._snapshot is None:
-                    self._snapshot, self._snapshot_owner = snapshot, source
+                    self._snapshot, self._snapshot_owner, self._writes_in_snapshot = snapshot, source, writes
+                self._writes_seen[source], self._source_place = self._writes_in_snapshot, source.place()
+
+    def note_write(self, destination: Connector, table: str | None = None) -> None:
+        """After a commit, so that later loads see it if it was in their source. None is any table."""
+        if self._source_place is None or destination.place() != self._source_place:
+            return
+        if table is None:
+            self.end_snapshot()
+        else:
+            self._source_writes.append(table.casefold())
+
+    def writes_unseen_by(self, source: Connector) -> list[str | None]:
+        """In lower case, the tables that the job has written there since the snapshot of `source` began."""
+        return self._source_writes[self._writes_seen.get(source, 0) :]
 
     def end_snapshot(self) -> None:
         """Before anything that may write to the source, so that it need not wait and its rows are seen."""
         with self._snapshot_lock:
             self._snapshot = self._snapshot_owner = None
+            if self._source_place:
+                self._source_writes.append(None)  # For the connections that parallel tasks are using.
             for idle in list(self._idle.values()):
                 for connector in list(idle):
                     connector.end_snapshot()

@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 
 from reconciler.data.connector import Connector
 from reconciler.data.drift import Pair
+from reconciler.data.script_settings import check_no_value_was_made_up
 from reconciler.data.session import Progress, Session
 from reconciler.data.tables import STAGE, Selection, Table
 from reconciler.model.replicate import Replicate, Unfit
@@ -75,6 +76,8 @@ class Transfer:
                 cast = Caster(self._task, target, pairs, self.destination.limits)
                 write = partial(self.destination.append, table)
                 pump(self.source, selection, cast, write, self._task.batch_size, moved)
+                if self._task.dialect not in (None, self.source.dialect):
+                    check_no_value_was_made_up(self.source)
                 for note, count in cast.notes.items():
                     log("warning", f"{target.name}.{note}: {count:,}")
         return self._rows - before

@@ -56,6 +56,7 @@ def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> O
                 "so it is not retried: see to them, and then run `reconcile retry`"
             ) from None
         session.has_uncommitted_tasks = execution.is_open
+        session.note_write(connector)
         scripts.note(name, script.drafts, script.quoting, ran_on=connection)
     if is_load_to_come and scripts.has_settings and not execution.is_open:
         roles = [role for role in session.order.urls if session.address(role).shares_settings]

@@ -229,3 +229,11 @@ def test_appending_a_slice_again_adds_nothing(between):
     copy = between("sqlite", "sqlite")
     copy.source.put("t", DAYS, [(1, ONE, "a"), (2, TWO, "b")])
     assert [copy.run(**on_day(day, mode="append")) for day in (ONE, TWO, ONE)] == [1, 1, 0]
+
+
+def test_a_new_column_is_no_change_of_a_variable_filter(between):
+    copy, task = between("sqlite", "sqlite"), {"where": "day = ${day}", "key": []}
+    numbers(copy.source, 6)
+    copy.run(**task, options={"variables": {"day": "1"}})
+    copy.source("ALTER TABLE t ADD more INT DEFAULT 1")
+    assert copy.run(**task, options={"variables": {"day": "1"}}) == 3

@@ -84,3 +84,11 @@ def test_a_loads_filter_and_query_are_held_to_the_same_rule(between):
     assert copy.run(query="SELECT n * 2 AS twice FROM t WHERE n = 2", to="u", dialect="postgres") == 1
     assert "LIKE may give another result" in copy.refusal(where="s LIKE 'A'", to="v", dialect="postgres")
     assert "+ on what" in copy.refusal(query="SELECT d + 1 AS next FROM t", to="w", dialect="postgres")
+
+
+def test_a_translated_load_fails_where_mysql_would_make_up_a_value(between):
+    copy = between("mysql", "sqlite")
+    copy.source.put("t", {"id": "bigint", "n": "bigint"}, [(1, 0)])
+    assert "Division by 0" in copy.refusal(
+        query="SELECT id, id / n AS ratio FROM t", to="t", dialect="snowflake"
+    )

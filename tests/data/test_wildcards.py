@@ -177,3 +177,22 @@ def test_tables_on_one_mysql_server_are_read_from_one_snapshot(between, monkeypa
 
     monkeypatch.setattr(Journal, "log", order_arrives)
     assert copy.run({"table": "orders"}, {"table": "items"} | needs, {"table": "notes"} | needs) == 3
+
+
+@pytest.mark.parametrize("task", [{}, {"deletes": "skip"}], ids=str)
+def test_two_named_tables_with_one_name_are_refused_before_any_write(two_orders, task):
+    copy = two_orders("duckdb")
+    assert "would both be loaded" in copy.refusal(
+        {"table": "orders"} | task, {"table": "archive.orders"} | task
+    )
+    assert copy.destination("SHOW TABLES") == []
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "duckdb", "sqlite"])
+def test_a_load_sees_what_sql_has_written_in_its_source(database, tmp_path, kind):
+    same = database(kind)
+    for table in "ab":
+        same.put(table, IDS, [(1,)])
+    tasks = [{"table": "a", "to": "x"}, "INSERT INTO b VALUES (2)", {"table": "b", "to": "y"}]
+    copying.Copy(same, same, tmp_path).run(*tasks)
+    assert ids(same, "y") == [1, 2]

@@ -24,7 +24,12 @@ _MARIADB_SETTINGS = dict.fromkeys(
     "0",
 )
 _MYSQL_SETTINGS = {"max_execution_time": "0"}
-_OUR_MODES = ("STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION")
+_OUR_MODES = (
+    "STRICT_ALL_TABLES",
+    "NO_AUTO_VALUE_ON_ZERO",
+    "NO_ENGINE_SUBSTITUTION",
+    "ERROR_FOR_DIVISION_BY_ZERO",
+)
 _MODES_OF_SYNTAX = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "NO_UNSIGNED_SUBTRACTION")
 """A user's `where` or `query` may rely on these, and they change no value that we read or write."""
 
