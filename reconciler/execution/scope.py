@@ -83,7 +83,7 @@ class Scope:
         return PLACEHOLDER.sub(shown, name)
 
     def url(self, template: str) -> str:
-        url = fill_url(template, self.expand) if "$" in template else template
+        url = fill_url(template, PLACEHOLDER, lambda match: self.value(match[1]).text)
         if "@" in url or "=" in url:
             self.hide(*hidden_parts(url, mask_url(url)))
         return url

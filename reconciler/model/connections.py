@@ -13,6 +13,9 @@ from reconciler.model.secret_names import is_secret_name
 from reconciler.model.secrets import REFERENCE, SecretUrl
 from reconciler.model.variables import Variables
 
+LOCAL_SCHEMES = ("sqlite", "duckdb", "file")
+"""How the URL of a file or folder on one machine starts."""
+
 _SCHEME = re.compile(r"[A-Za-z][\w+]*://")
 _CREDENTIALS_AND_OPTIONS = re.compile(r"(?<=://).*@|\?[^@]*$", re.DOTALL)
 
@@ -51,7 +54,7 @@ class Connection(Resource):
     def is_local(self) -> bool | None:
         """Whether it is a file or folder on one machine. None where a secret hides that."""
         scheme = self.url.partition("://")[0].lower()
-        return None if "$" in scheme else scheme.startswith(("sqlite", "duckdb", "file"))
+        return None if "$" in scheme else scheme.startswith(LOCAL_SCHEMES)
 
 
 class Environment(Resource):

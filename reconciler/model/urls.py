@@ -25,6 +25,9 @@ _PORT = re.compile(r"[0-9]{1,5}+|\$\{[^}]*\}")
 _AFTER_PORT = re.compile(r"/|\?[\w.-]++=|,[\w.-]++:[0-9]| [A-Za-z]++ ")
 _PLACE_THEN_QUERY = re.compile(r"[\w.:,%\[\]${}-]*+(?:/[^?@]*+)?\?([\w.-]++)=")
 _WEB_PLACE = re.compile(r"""[\w.:\[\]${}-]++(?:[/?#\s"',]|$)""")
+_PORT_THEN_PATH = re.compile(r"\w++://(?P<name>[^:/?#\s$]*+):(?P<port>[0-9]{1,5}+)/")
+_SURELY_A_HOST = re.compile(r"localhost|[0-9]++(?:\.[0-9]++){3}")
+_DOMAIN = re.compile(r"[\w-]++(?:\.[0-9]++)*+\.[A-Za-z]")
 _WEBHOOK = re.compile(
     r"/(?:services/(?=T\w++/B)|api/webhooks/|webhookb2/|hooks/catch/|bot(?=[0-9]++:))([^\s?#\"']++)"
 )
@@ -42,6 +45,8 @@ def url_secrets(url: str) -> Iterator[Span]:
         # A later @ is requested as part of the path, but may have been meant to end the password.
         query = _PARAMETER.search(url, password[1])
         yield password[0], max(url.rfind("@", 0, query.start() if query else None), password[1])
+    elif _is_web(url) and (doubtful := _password_like_a_port(url)):
+        yield doubtful
 
 
 def with_secrets_encoded(url: str) -> str:
@@ -101,6 +106,21 @@ def _password(url: str) -> Span | None:
         return None
     is_plain = not any(mark in url[start:first] for mark in "/?#")
     return start, first if is_plain and _is_place(url, first + 1) else url.rindex("@")
+
+
+def _password_like_a_port(url: str) -> Span | None:
+    """`https://u:12/x@h` is requested from the host `u`, but was more likely meant to hold a password."""
+    found = _PORT_THEN_PATH.match(url)
+    if not found or _SURELY_A_HOST.fullmatch(found["name"]):
+        return None
+    start = found.start("port")
+    query = _PARAMETER.search(url, start)
+    end = url.rfind("@", start, query.start() if query else None)
+    if end < 0:
+        return None
+    # After a name with dots, `/@me` and `/package@1.2` are paths.
+    is_path = "." in found["name"] and (url[end - 1] == "/" or not _DOMAIN.match(url, end + 1))
+    return None if is_path else (start, end)
 
 
 def _is_port(url: str, start: int) -> bool:

@@ -1,5 +1,7 @@
 """Servers that stop answering, and what SQL on a server may reach of this machine."""
 
+from urllib.parse import quote
+
 import pytest
 
 from reconciler.data import liveness
@@ -61,6 +63,24 @@ def test_sql_cannot_send_a_local_file_to_mysql_even_after_a_load(between, tmp_pa
     done = attempt(job, {"source": copy.source.url, "destination": url}, tmp_path)
     assert "LOAD DATA LOCAL" in done.error or "local infile" in done.error
     assert copy.destination("SELECT id, note FROM t") == [(1, "a")]
+
+
+def test_a_mysql_url_with_an_init_command_sends_no_local_file(between, tmp_path):
+    copy, private = between("sqlite", "mysql"), tmp_path / "private"
+    private.write_text("private\n")
+    copy.source.put("t", {"id": "bigint"}, [(1,)])
+    copy.destination("CREATE TABLE loot (line text)")
+    url = copy.destination.url
+    job = {"kind": "Job", "name": "j", "source": "a", "destination": "b", "tasks": [{"table": "t"}]}
+
+    def load(init_command):
+        destination = f"{url}?init_command={quote(init_command)}"
+        return attempt(job, {"source": copy.source.url, "destination": destination}, tmp_path)
+
+    assert load(f"LOAD DATA LOCAL INFILE '{private}' INTO TABLE loot").error
+    assert copy.destination("SELECT line FROM loot") == []
+    assert load("SET @greeting = 1").error is None
+    assert copy.destination("SELECT id FROM t") == [(1,)]
 
 
 def test_a_load_still_sends_its_rows_to_mysql_as_a_file(between):

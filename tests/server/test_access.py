@@ -7,6 +7,7 @@ from reconciler.formats.memory import read_documents
 from reconciler.server.access import MOST_FAILURES
 from reconciler.server.app import create_app
 from reconciler.service.service import Service
+from reconciler.store import access
 from tests.support.served import ADMIN_TOKEN, Served
 from tests.support.virtual import World
 
@@ -200,6 +201,7 @@ BASE = [
             {"allow": "execute", "connections": "server"},
         ],
     },
+    {"kind": "Connection", "name": "snow", "url": "snowflake://account/db"},
 ]
 
 
@@ -226,6 +228,7 @@ def acting(world, user, *roles):
         JOB | {"destination": "server", "tasks": ["SELECT '${ file:x }'"]},
         JOB | {"variables": {"x": "${file:x}"}},
         JOB | {"destination": "file", "tasks": ["SELECT 1"]},
+        JOB | {"destination": "snow", "tasks": ["PUT file://state.db @stage"]},
         JOB | {"destination": "swapped", "before": "SELECT 1"},
         JOB | {"source": "file", "destination": "server", "tasks": [{"table": "../other.csv"}]},
         JOB | {"owner": "someone-else"},
@@ -239,6 +242,13 @@ def test_only_an_admin_defines_what_reaches_the_server_itself(world, document):
     with pytest.raises(Forbidden, match="only an admin"):
         acting(world, "ed", "editor").put([document])
     assert world.service.put([document]).revision
+
+
+@pytest.mark.parametrize(("length", "is_valid"), [(19, False), (20, True)])
+def test_a_stored_token_that_is_too_short_does_not_work(world, length, is_valid):
+    with world.service.store.write() as tx:
+        access.add_token(tx, "a" * length, "admin", ["admin"], note="from 0.1.0", created_at=0)
+    assert (world.service.authenticate("a" * length) is not None) == is_valid
 
 
 def test_an_editor_can_do_the_rest(world):
