@@ -1,6 +1,7 @@
 """Gives batches the types of their destination columns, and says which value does not fit."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from reconciler.model.column_types import Kind
 from reconciler.model.replicate import LOCAL_ZONE, Replicate, Unfit
 
 _LONGEST_VALUE_SHOWN = 60
+_ENDS_IN_A_ZONE = re.compile(r":[\d.]+ ?(Z|[-+]\d\d(:?\d\d)?)'$")
 _QUOTE = "'"
 
 
@@ -107,6 +109,8 @@ class Caster:
         remedy = ""
         if pair.source.type.kind is not Kind.TEXT or pair.source.element:
             remedy += f"`types: {{{pair.source.name}: text}}` or "
+        if pair.target.type.kind is Kind.TIMESTAMP and _ENDS_IN_A_ZONE.search(value):
+            remedy = f"`types: {{{pair.source.name}: timestamptz}}` or {remedy}"
         if cause == "it is too long":
             remedy += "`truncateText: true` or "
         if pair.source.type.is_number and pair.target.type.is_number and self._task.unfit is not Unfit.ROUND:

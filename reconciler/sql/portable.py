@@ -136,8 +136,7 @@ class _Judge:
         elif isinstance(node, _TEXT_FUNCTIONS):
             if not (self._operands(node) <= {_Value.TEXT} and self._has_same_text_function(node)):
                 return name_of(node, self._pair)
-        elif isinstance(node, (*_COMPARISONS, exp.In, exp.Between, exp.Nullif, exp.Coalesce)):
-            values = self._operands(node)
+        elif values := self._compared(node):
             if _Value.TEXT in values and values & _NUMBERS:
                 return "a text beside a number"
             differ_on_case = len(self._dialects & _IGNORE_CASE) == 1
@@ -146,6 +145,29 @@ class _Judge:
         elif isinstance(node, exp.Cast) and not self._is_exact(node):
             return f"this CAST to {node.to.sql(self._pair.source)}"
         return None
+
+    def _compared(self, node: exp.Expr) -> set[_Value]:
+        """What the node compares with each other, or chooses between."""
+        if isinstance(node, (*_COMPARISONS, exp.In, exp.Between, exp.Nullif, exp.Coalesce)):
+            return self._operands(node)
+        if isinstance(node, exp.Case) and node.this:
+            parts = [node.this, *(branch.this for branch in node.args["ifs"])]
+            return set(map(self._value, parts)) - {_Value.ANY}
+        if isinstance(node, exp.Join) and node.args.get("using"):
+            return {_Value.TEXT} & {
+                self._column(name.name.lower(), frozenset()) for name in node.args["using"]
+            }
+        if isinstance(node, exp.Join) and node.method == "NATURAL":
+            return self._texts_in_tables()
+        if isinstance(node, exp.Intersect | exp.Except):
+            selected = [part for side in (node.left, node.right) for part in side.selects]
+            if any(part.is_star for part in selected):
+                return self._texts_in_tables()
+            return {_Value.TEXT} & set(map(self._value, selected))
+        return set()
+
+    def _texts_in_tables(self) -> set[_Value]:
+        return {_Value.TEXT} & {_declared(type_) for table in self._tables or () for _, type_ in table}
 
     def _doubt_about_form(self, node: exp.Expr) -> str | None:
         if isinstance(node, exp.DataType) and not (isinstance(node.parent, exp.Cast) or self._has_type(node)):

@@ -236,3 +236,13 @@ def test_a_row_of_words_for_null_is_no_empty_row(copy):
 def test_one_number_below_a_word_does_not_make_a_title_of_the_lines_above(copy, text):
     copy.save(text)
     assert "the header may be line 1" in copy.refusal()
+
+
+@pytest.mark.parametrize(
+    ("written", "value"), [("0.1234567890123456789", "0.1234567890123456789"), ("0.10000000000000001", 0.1)]
+)
+def test_digits_that_a_double_would_round_are_kept_beside_an_exponent(between, tmp_path, written, value):
+    copy = between("csv", "duckdb")
+    (next(tmp_path.glob("csv*")) / "t.csv").write_text(f"id,n\n1,{written}\n2,1e-5\n")
+    copy.run()
+    assert copy.destination("SELECT n FROM t WHERE id = 1") == [(value,)]

@@ -375,3 +375,14 @@ def test_sqlite_numbers_that_a_double_would_round_or_respell(between, declared, 
     copy.source(f"CREATE TABLE t (v {declared})", "INSERT INTO t VALUES ({}), ({})".format(*values))
     copy.run()
     assert copy.destination("SELECT v FROM t") == [(value,) for value in values]
+
+
+def test_an_instant_among_sqlites_wall_times_has_a_remedy_that_keeps_it(between):
+    copy = between("sqlite", "postgres")
+    copy.source(
+        f"CREATE TABLE t ({KEY}, v datetime)",
+        "INSERT INTO t VALUES (1, '2026-01-31 10:00:00'), (2, '2026-01-31T10:00:00.000Z')",
+    )
+    assert "`types: {v: timestamptz}`" in copy.refusal()
+    copy.run(types={"v": "timestamptz"})
+    assert copy.destination("SELECT v AT TIME ZONE 'UTC' FROM t") == [(datetime(2026, 1, 31, 10),)] * 2

@@ -179,3 +179,17 @@ def test_loads_of_one_file_take_turns_and_lose_no_rows(between, kind):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(load, range(4))) == [1] * 4
     assert copy.destination.get("all", columns) == [(0,), (1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("destination", SERVERS)
+def test_a_key_column_is_widened_too(between, destination):
+    copy = between("postgres", destination)
+    fill(copy.source, 2)
+    copy.run()
+    copy.source(
+        "ALTER TABLE t ALTER id TYPE bigint",
+        f"INSERT INTO t VALUES ({2**40}, 'b')",
+        "UPDATE t SET note = 'b'",
+    )
+    assert (copy.run(), copy.run()) == (3, 0)
+    assert copy.destination.get("t", COLUMNS) == [(1, "b"), (2, "b"), (2**40, "b")]

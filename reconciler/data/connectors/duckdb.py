@@ -19,6 +19,7 @@ from reconciler.data.connector import Connector, ValueLimits
 from reconciler.data.connectors.duckdb_settings import Settings, Stretch, Stretches
 from reconciler.data.reader import Result
 from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, Selection, Table
+from reconciler.errors import TaskError
 from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, element_of, known_type
 from reconciler.sql.names import TableName, pick
 
@@ -191,9 +192,32 @@ class DuckDb(Connector):
         if key:
             super().set_primary_key(table, key)
             return
+        is_it = f"{self._in(table.schema)} AND table_name = {self.literal(table.name)}"
+        others = "constraint_type NOT IN ('PRIMARY KEY', 'NOT NULL')"
+        if self.rows(
+            f"SELECT 1 FROM duckdb_constraints() WHERE {is_it} AND {others} "
+            f"UNION ALL SELECT 1 FROM duckdb_columns() WHERE {is_it} AND column_default IS NOT NULL"
+        ):
+            raise TaskError(
+                f"{table}: its primary key must be altered, which in DuckDB would lose the table's "
+                "constraints and defaults; make the table anew yourself, or say `alterSchema: false`"
+            )
+        indexes = self.rows(f"SELECT sql FROM duckdb_indexes() WHERE {is_it}")
         copy = self.scratch_name(table, "new")
         self.execute(f"CREATE TABLE {self.qualified(copy)} AS FROM {self.qualified(table)}")
         self.swap(copy, table)
+        for (index,) in indexes:
+            self.execute(index)
+
+    def widen_column(self, table: TableName, column: Column) -> None:
+        """No column changes its type while it is part of the primary key."""
+        described = self.describe(table)
+        key = described.key if described and column.name in described.key else ()
+        if key:
+            self.set_primary_key(table, ())
+        super().widen_column(table, column)
+        if key:
+            self.set_primary_key(table, key)
 
     def key_hash(self, key: Sequence[Column]) -> str:
         return f"(hash({self.listed(column.name for column in key)}) % {2**32})"
