@@ -13,7 +13,7 @@ from reconciler.data.job_loads import job_loads
 from reconciler.data.job_tables import loads_of
 from reconciler.data.replicate import aimed
 from reconciler.data.session import Session
-from reconciler.data.tables import until_guessed_right
+from reconciler.data.tables import Table, until_guessed_right
 from reconciler.errors import TaskError
 from reconciler.model.replicate import Replicate
 
@@ -65,3 +65,4 @@ def _check_table(task: Replicate, source: Connector, destination: Connector, ses
         destination.check_writable(existing)
     fitted = fit(choice, source.dialect, destination, existing)
     destination.check_rights(choice.target, existing, alters=bool(fitted.alterations))
+    destination.prove_types(Table(choice.target, (*fitted.columns, *filter(None, fitted.markers))))

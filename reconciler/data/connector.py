@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from reconciler.data.reader import Reader
 from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, STAGE, Column, ForeignKey, Table
-from reconciler.model.column_types import Type
+from reconciler.model.column_types import TEXT, Type
 from reconciler.sql.names import TableName
 
 if TYPE_CHECKING:
@@ -98,6 +98,13 @@ class Connector(Reader):
     def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
         """Raises if this user could not load the table. It changes nothing."""
 
+    def prove_types(self, table: Table) -> None:
+        """Raises if a type of these columns changes values. A connector that knows its own need not try."""
+
+    def ledger_column(self, name: str) -> Column:
+        """The column `state` holds many kilobytes."""
+        return Column(name, TEXT, self.declare(TEXT)[0])
+
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
         """How to declare a column for such values, and what `describe` will then say of it.
 
@@ -122,6 +129,18 @@ class Connector(Reader):
         name = _ROW_IDS.get(self.dialect)
         may_lack_one = self.dialect == "sqlite" and table.key  # WITHOUT ROWID
         return None if not name or table.column(name) or may_lack_one else name
+
+    def insert(self, table: Table, columns: Sequence[str], query: str) -> int:
+        """Adds a query's rows, with their own values in any identity column."""
+        into = f"{self.qualified(table.name)} ({self.listed(columns)})"
+        return self.execute(f"INSERT INTO {into} {self.overriding_identity}{query}")
+
+    def delete_by_ids(self, table: TableName, row_id: str, ids: str, scope: str) -> None:
+        """Deletes the rows within `scope` whose `row_id` is in the column `place` of the query `ids`."""
+        name = self.qualified(table)
+        # In this form MySQL joins, and runs no subquery for each row.
+        delete = f"DELETE {name}" if self.dialect == "mysql" else "DELETE"
+        self.execute(f"{delete} FROM {name} WHERE {scope} AND {row_id} IN ({ids})")
 
     def definition(self, table: Table, is_unique: bool) -> str:
         parts = [f"{self.quote(column.name)} {column.declared}" for column in table.columns]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from reconciler.data.merging import Merge, any_of
 from reconciler.data.tables import Column, Table
 from reconciler.data.tallies import MOST_TRIES, Tally
-from reconciler.model.column_types import Kind
 
 _LONGEST_VALUE_SHOWN = 200
 
@@ -59,7 +58,7 @@ class Differences(Merge):
         both, groups = self._both(stage, identity, self._is_in_scope(), with_values=True)
         places = {column.name: number for number, column in enumerate(stage.columns)}
         values = "".join(
-            f", min({self._shown(f'v{places[c.name]}', c)}) AS s{places[c.name]}" for c in identity
+            f", min({self._db.shown(f'v{places[c.name]}', c)}) AS s{places[c.name]}" for c in identity
         )
         grouped = f"FROM {both} GROUP BY {groups} HAVING sum(side) * {side} > 0"
         rows = self._first(
@@ -70,7 +69,7 @@ class Differences(Merge):
 
     def _by_key(self, table: Table, rows: str, listed: int) -> Found:
         key = table.key_columns
-        shown = ", ".join(f"{self._shown(self._of(table, c), c)} AS s{n}" for n, c in enumerate(key))
+        shown = ", ".join(f"{self._db.shown(self._of(table, c), c)} AS s{n}" for n, c in enumerate(key))
         order = ", ".join(self._of(table, column) for column in key)
         first = self._first(f"SELECT count(*) OVER () AS total, {shown} FROM {rows} ORDER BY {order}", listed)
         return Found(_total(first), [_named(key, row[1:]) for row in first[:listed]])
@@ -79,13 +78,7 @@ class Differences(Merge):
         """At least one, if there is any."""
         count = max(count, 1)
         with self._db.watchdog:
-            return self._db.run(
-                query + f" LIMIT {count}" * (self._db.dialect not in ("tsql", "oracle")), count
-            ).rows
-
-    def _shown(self, value: str, column: Column) -> str:
-        is_bytes = column.type.kind is Kind.BINARY and self._db.dialect in ("sqlite", "mysql")
-        return f"hex({value})" if is_bytes else self._db.as_text(value)
+            return self._db.run(self._db.limited(query, count), count).rows
 
 
 def _total(rows: Sequence[Sequence[Any]]) -> int:

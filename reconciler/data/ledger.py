@@ -7,10 +7,9 @@ from threading import Lock
 from typing import NamedTuple, Self
 
 from reconciler.data.connector import Connector
-from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, Column, Table
+from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, Table
 from reconciler.data.tallies import Tally
 from reconciler.errors import TaskError
-from reconciler.model.column_types import TEXT
 from reconciler.sql.names import TableName
 
 LEDGER = f"{OUR_PREFIX}loads"
@@ -123,10 +122,7 @@ class Ledger:
             if self._name.schema and self._name.schema not in destination.schemas():
                 destination.create_schema(self._name.schema)
             if not destination.describe(self._name):
-                declared, _ = destination.declare(TEXT)
-                destination.create(
-                    Table(self._name, tuple(Column(n, TEXT, declared) for n in LEDGER_COLUMNS))
-                )
+                destination.create(Table(self._name, tuple(map(destination.ledger_column, LEDGER_COLUMNS))))
 
     def entries_if_any(self) -> dict[Owner, State]:
         return self.entries() if self._destination.describe(self._name) else {}

@@ -117,6 +117,8 @@ class Load:
         rebuilds = found.has_rows and self._must_rebuild(own, reload)
         choice = self._choice.rebuilding() if rebuilds else self._choice
         kept, fitted = self._fit(choice, found.existing, rebuilds)
+        if kept is None or fitted.alterations or self._around.owner not in found.entries:
+            destination.prove_types(Table(choice.target, (*fitted.columns, *filter(None, fitted.markers))))
         gone = departures.departed_columns(choice, fitted, kept, own) if kept else departures.Departures()
         self._warn_of(gone, own)
         state = self._new_state(found, fitted, gone, rebuilds)

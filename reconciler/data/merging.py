@@ -16,7 +16,6 @@ _TERMS_IN_A_CHAIN = 40
 _MOST_SCANS = 100
 _MOST_MATCHED_BY_VALUE = 1000
 """Each is tried against every row, so for more it is quicker to write the table anew."""
-_HAVE_UPDATE_FROM = ("postgres", "duckdb", "sqlite", "redshift", "snowflake", "tsql")
 
 
 class Merge:
@@ -148,8 +147,8 @@ class Merge:
     def _remove_by_id(self, stage: Table, row_id: str) -> None:
         """Deletes the rows that the table holds more often than the stage, and any that share their ids."""
         both, partition = self._both(stage, stage.columns, self._is_in_scope(), places=("NULL", row_id))
-        counted = f"(SELECT place, {_running_sum(partition, 'DESC')} AS n FROM {both}) counted"
-        delete, rows = "DELETE", f"FROM {self._table} WHERE {self._is_in_scope()} AND {row_id}"
+        counted = f"(SELECT place, {self._running_sum(partition, 'DESC')} AS n FROM {both}) counted"
+        rows = f"FROM {self._table} WHERE {self._is_in_scope()} AND {row_id}"
         if self._db.dialect == "mysql":
             # Equal rows share an id, and only a LIMIT spares some of them.
             shared = self._db.rows(
@@ -158,15 +157,15 @@ class Merge:
             )
             for place, surplus in shared if len(shared) <= _MOST_SCANS else ():
                 self._db.execute(f"DELETE {rows} = {self._db.literal(place)} LIMIT {surplus}")
-            delete = f"DELETE {self._table}"  # In this form it joins, and runs no subquery for each row.
-        self._db.execute(f"{delete} {rows} IN (SELECT place FROM {counted} WHERE n < 0)")
+        ids = f"SELECT place FROM {counted} WHERE n < 0"
+        self._db.delete_by_ids(self._target.name, row_id, ids, self._is_in_scope())
 
     def _remove_by_value(self, stage: Table) -> None:
         """For rows without ids: deletes every copy of those that the table holds too often."""
         both, identity = self._both(stage, stage.columns, self._is_in_scope())
         surplus = f"(SELECT {identity} FROM {both} GROUP BY {identity} HAVING sum(side) < 0) surplus"
         differences = [
-            self._db.distinct.format(self._db.comparable(self._of(self._target, c), c), f"surplus.i{n}")
+            self._db.distinct.format(self._db.groupable(self._of(self._target, c), c), f"surplus.i{n}")
             for n, c in enumerate(stage.columns)
         ]
         self._db.execute(
@@ -179,7 +178,7 @@ class Merge:
         both, partition = self._both(stage, identity, self._reach(stage, cursor), with_values=True)
         written = [(f"v{n}", column) for n, column in enumerate(stage.columns) if not column.is_computed]
         names = ", ".join(name for name, _ in written)
-        counted = f"(SELECT {names}, {_running_sum(partition, 'ASC')} AS n FROM {both}) counted"
+        counted = f"(SELECT {names}, {self._running_sum(partition, 'ASC')} AS n FROM {both}) counted"
         values = {column.name: name for name, column in written}
         return self._insert(values, f"{counted} WHERE n > 0")
 
@@ -208,10 +207,7 @@ class Merge:
         return self._insert(values, f"{self._db.relation(stage)} WHERE {condition}")
 
     def _insert(self, values: dict[str, str], rows: str) -> int:
-        return self._db.execute(
-            f"INSERT INTO {self._table} ({self._db.listed(values)}) {self._db.overriding_identity}"
-            f"SELECT {', '.join(values.values())} FROM {rows}"
-        )
+        return self._db.insert(self._target, list(values), f"SELECT {', '.join(values.values())} FROM {rows}")
 
     def _values(self, stage: Table, *, with_key: bool) -> dict[str, str]:
         """The expression to write to each column that can be written."""
@@ -245,7 +241,7 @@ class Merge:
             assignments = ", ".join(f"{table}.{quote(name)} = {value}" for name, value in values.items())
             return self._db.execute(f"UPDATE {table}, {other} SET {assignments} WHERE {condition}")
         matching = f"FROM {other} WHERE {condition}"
-        if self._db.dialect not in _HAVE_UPDATE_FROM:
+        if not self._db.has_update_from:
             values = {name: f"(SELECT {value} {matching})" for name, value in values.items()}
             matching = f"WHERE EXISTS (SELECT 1 {matching})"
         assignments = ", ".join(f"{quote(name)} = {value}" for name, value in values.items())
@@ -264,7 +260,7 @@ class Merge:
         `places` are the expressions that fill the column `place` on each side.
         """
         quote = self._db.quote
-        items = [f"{self._db.comparable(quote(c.name), c)} AS i{n}" for n, c in enumerate(identity)]
+        items = [f"{self._db.groupable(quote(c.name), c)} AS i{n}" for n, c in enumerate(identity)]
         if with_values:
             items += [f"{self._db.storable(quote(c.name), c)} AS v{n}" for n, c in enumerate(stage.columns)]
         select = f"SELECT {', '.join(items)}"
@@ -273,6 +269,10 @@ class Merge:
             f"UNION ALL {select}, -1, {places[1]} FROM {self._table} WHERE {condition}) both_sides",
             ", ".join(f"i{n}" for n in range(len(identity))),
         )
+
+    def _running_sum(self, partition: str, order: str) -> str:
+        """Of equal rows, one side's come first. The sum passes 0 only for the other side's surplus."""
+        return self._db.running_sum("side", partition, order)
 
     def _of(self, table: Table, column: Column) -> str:
         return f"{self._db.quote(table.name.name)}.{self._db.quote(column.name)}"
@@ -333,11 +333,6 @@ class Merge:
         if active := self._markers.active:
             return f"coalesce({self._of(self._target, active)}, {self._true}) = {self._true}"
         return "1 = 1"
-
-
-def _running_sum(partition: str, order: str) -> str:
-    """Of equal rows, one side's come first. The sum passes 0 only for the other side's surplus."""
-    return f"sum(side) OVER (PARTITION BY {partition} ORDER BY side {order} ROWS UNBOUNDED PRECEDING)"
 
 
 def is_untrue(condition: str) -> str:

@@ -5,6 +5,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from reconciler.data.tables import Column, Selection, Table
+from reconciler.model.column_types import Kind
 from reconciler.sql.names import TableName
 
 Literal = str | bool | int | Decimal | date | datetime | None
@@ -14,6 +15,7 @@ class Spelling:
     dialect: str
     """sqlglot's name for it."""
     distinct = "{} IS DISTINCT FROM {}"
+    has_update_from = True
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -48,6 +50,23 @@ class Spelling:
     def comparable(self, expression: str, column: Column) -> str:
         """Equal only for values that are the same, whatever the collation."""
         return expression
+
+    def groupable(self, expression: str, column: Column) -> str:
+        """Like `comparable`, for GROUP BY, PARTITION BY and DISTINCT."""
+        return self.comparable(expression, column)
+
+    def shown(self, expression: str, column: Column) -> str:
+        """The value for a report, in a type of which `min` can be taken."""
+        is_bytes = column.type.kind is Kind.BINARY and self.dialect in ("sqlite", "mysql")
+        return f"hex({expression})" if is_bytes else self.as_text(expression)
+
+    def limited(self, query: str, count: int) -> str:
+        return f"{query} LIMIT {count}"
+
+    def running_sum(self, sign: str, partition: str, order: str) -> str:
+        """The sum of the column `sign`, which is 1 or -1, up to each row in that column's order."""
+        frame = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+        return f"sum({sign}) OVER (PARTITION BY {partition} ORDER BY {sign} {order} {frame})"
 
     def ordered(self, expression: str, column: Column) -> str:
         """Sorts as the column's type should."""

@@ -118,6 +118,8 @@ class Writer:
     def _is_explained(self, expected: Tally | None, saved: State, arrivals: Tally) -> bool:
         """Whether the rows that the cursor shows account for all that has come or gone, on both sides."""
         assert self.census
+        if not self._source.hashes_keys:
+            return False  # In a mere count, a row that went would hide one that came late.
         if not self._choice.drops_absent_rows:
             return self.census == expected
         present = self._whole.live_rows()

@@ -4,6 +4,8 @@ import csv
 import io
 import itertools
 import sqlite3
+import sys
+from ctypes.util import find_library
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,6 +15,8 @@ import psycopg
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from pyarrow import fs, parquet
+
+from tests.support.servers import missing
 
 SERVERS = ["postgres", "mysql", "sqlite", "duckdb", "generic"]
 KINDS = [*SERVERS, "parquet", "csv", "s3"]
@@ -38,6 +42,7 @@ _SPELLINGS = {
         "timestamp": "datetime(6)",
         "timestamptz": "datetime(6)",
     },
+    "firebird": {"double": "double precision", "text": "blob sub_type text", "timestamptz": "timestamp"},
     "sqlite": {"decimal(38,10)": "DECIMAL_BLOB"},
 }
 
@@ -110,6 +115,43 @@ class Database:
             return [column[0] for column in cursor.description]
 
 
+class Firebird(Database):
+    """A file that Firebird's own engine opens within this process."""
+
+    def __init__(self, path):
+        if not find_library("fbclient"):
+            missing("Firebird")
+        from firebird import driver
+
+        driver.create_database(str(path), user="SYSDBA", charset="UTF8").close()
+        url = f"firebird+firebird://SYSDBA@/{path}"
+        super().__init__("firebird", url, lambda: driver.connect(str(path), user="SYSDBA", charset="UTF8"))
+
+    def __call__(self, *statements, rows=()):
+        """Commits each. With `rows`, the statement is run for each of them."""
+        with closing(self.connect()) as connection:
+            for statement in statements:
+                with connection.cursor() as cursor:
+                    cursor.stream_blob_threshold = sys.maxsize
+                    cursor.executemany(statement, rows or [None])
+                    found = cursor.fetchall() if cursor.description else None
+                connection.commit()
+            return found
+
+    def put(self, table, columns, rows):
+        spelt = _SPELLINGS["firebird"]
+        definition = ", ".join(f"{name} {spelt.get(type_, type_)}" for name, type_ in columns.items())
+        if not self(f"SELECT 1 FROM rdb$relations WHERE rdb$relation_name = upper('{table}')"):
+            self(f"CREATE TABLE {table} ({definition}, PRIMARY KEY ({next(iter(columns))}))")
+        self(f"DELETE FROM {table}")
+        if rows:
+            self(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows=rows)
+
+    def columns(self, table):
+        fields = f"rdb$relation_fields WHERE rdb$relation_name = upper('{table}') ORDER BY rdb$field_position"
+        return [name.strip().lower() for (name,) in self(f"SELECT rdb$field_name FROM {fields}")]
+
+
 class Folder(Database):
     def __init__(self, suffix, url, files, path):
         self.dialect, self.url, self._files, self._path = suffix, url, files, path
@@ -162,6 +204,8 @@ def new_database(kind, request, folder):
         return Database(kind, f"sqlite:///{path}", lambda: sqlite3.connect(path, isolation_level=None))
     if kind == "duckdb":
         return Database(kind, f"duckdb:///{path}", lambda: duckdb.connect(path))
+    if kind == "firebird":
+        return Firebird(path)
     if kind == "s3":
         url = request.getfixturevalue("s3").new_bucket()
         return Folder("parquet", url, *fs.FileSystem.from_uri(url))

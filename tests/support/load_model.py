@@ -152,8 +152,7 @@ class Scenario:
     def _load_and_judge(self):
         chance, copy = self._chance, self._copy
         task = {"table": self._table, "key": "id"} | TASKS[self._mode]
-        # A generic source has no hash by which to see that a delete hides a late insert.
-        if self._is_cursor_blind or "pg8000" in copy.source.url:
+        if self._is_cursor_blind:
             task["compareEvery"], self._is_cursor_blind = "1ms", False
         is_first = not self.events["comparisons"]
         if not is_first and chance.random() < 0.3:

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from datetime import datetime
-from functools import cached_property
-from hashlib import sha1
+from contextlib import closing
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
@@ -17,64 +13,31 @@ from MySQLdb.constants import CLIENT
 
 from reconciler.data import liveness
 from reconciler.data.connecting import Address
-from reconciler.data.connector import Connector, ValueLimits, Writing
+from reconciler.data.connector import Connector
 from reconciler.data.connectors import mysql_types as types
-from reconciler.data.connectors.mysql_settings import pinned_settings
+from reconciler.data.connectors.mysql_base import TABLE_HAS_CHANGED, UNREACHABLE, MySqlBase
+from reconciler.data.connectors.mysql_results import declared_in_result
 from reconciler.data.connectors.mysql_urls import arguments_of, requires_tls
-from reconciler.data.ledger import LEDGER
-from reconciler.data.liveness import Activity, Liveness
 from reconciler.data.reader import Result
-from reconciler.data.spelling import Literal
 from reconciler.data.tables import (
-    OUR_PREFIX,
-    STAGE,
     Column,
-    ForeignKey,
     Selection,
     StaleSnapshot,
     Table,
-    foreign_keys_in,
 )
 from reconciler.errors import TaskError
-from reconciler.model.column_types import Kind, Type
-from reconciler.sql.names import TableName
+from reconciler.model.column_types import Kind
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SETTINGS = "SET NAMES utf8mb4, autocommit = 1"
-_OUR_ROW_ID = f"{OUR_PREFIX}row_id"
-_ROW_IDS = ("my_row_id", _OUR_ROW_ID)
-"""The invisible keys that the server, or we, give to a table without one."""
-_ROW_ID_COLUMN = f"{_OUR_ROW_ID} bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
-_TABLE_HAS_CHANGED = 1412
-_FOREIGN_KEYS = """SELECT CONCAT(constraint_schema, '.', table_name, '.', constraint_name),
-table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
-FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND table_schema = {}
-ORDER BY 1, ordinal_position"""
-_REQUIRES_KEYS = """SHOW VARIABLES WHERE value = 'ON' AND variable_name IN
-('sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key')"""
 _TLS_CIPHER = "SHOW SESSION STATUS LIKE 'Ssl_cipher'"
-_LAST_WITH_MD5 = (9, 5)
 _BYTES_IN_AN_INSERT = 2**19
 """Spelt out, they must fit a packet, which is 16 MB by default."""
-_PLACE = "CONCAT_WS(' ', @@hostname, @@port, @@datadir)"
-_UNREACHABLE = (2002, 2003, 2006, 2013)
 _LOCAL_FILES_REFUSED = (1148, 2068, 3948, 4166)
-# As MariaDB and as MySQL say it.
-_AWAITS_CLIENT = ("Writing to net", "Reading from net", "Sending to client", "Receiving from client")
 
 
-class MySql(Connector):
-    dialect = "mysql"
-    limits = ValueLimits(holds_nan=False, holds_infinity=False, holds_long_times=True)
-    longest_name = 64
-    ignores_case = True
-    hashes_rows = True
-    has_transactional_ddl = False
-    adds_key_later = False
-    distinct = "NOT {} <=> {}"
-
+class MySql(MySqlBase):
     def __init__(self, address: Address) -> None:
         super().__init__()
         options = arguments_of(address)
@@ -85,22 +48,7 @@ class MySql(Connector):
         self.driver = _mysql.connect(
             **self._options | {"local_infile": self._sends_files}, client_flag=CLIENT.MULTI_RESULTS
         )
-        self._thread = self.driver.thread_id()
-        self._facts: Sequence[str] = ()
-        self._liveness = Liveness()
-        self._liveness.watch(self.driver.fileno(), self._activity)
-        self.execute(_SETTINGS)
-        self._facts = self.rows(
-            f"SELECT {_PLACE}, DATABASE(), VERSION(), @@local_infile, CONNECTION_ID(), @@sql_mode, "
-            "@@lower_case_table_names LIMIT 1"
-        )[0]
-        self.ignores_table_case = self._facts[6] != "0"
-        self._snapshot_began = ""
-        self._is_mariadb = "MariaDB" in self._facts[2]
-        version = tuple(map(int, re.findall(r"\d+", self._facts[2])[:2]))
-        self.has_md5 = self._is_mariadb or version <= _LAST_WITH_MD5
-        if not address.is_for_scripts:
-            self.execute(pinned_settings(self._facts[5], is_mariadb=self._is_mariadb))
+        self.configure(self.driver.fileno(), self.driver.thread_id(), is_for_scripts=address.is_for_scripts)
         # MariaDB's client library goes on in clear where the server has no TLS.
         if requires_tls(options) and not self.rows(_TLS_CIPHER)[0][1]:
             self.close()
@@ -108,14 +56,14 @@ class MySql(Connector):
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         try:
-            with self._liveness:
+            with self.liveness:
                 self.driver.query(statement.encode())
                 stored = self.driver.store_result()
             result = Result(0 if stored else self.driver.affected_rows())
             if stored and most_rows != 0:
                 rows = [[_text(value) for value in row] for row in stored.fetch_row(most_rows or 0)]
                 result = Result(0, [column[0] for column in stored.describe()], rows)
-            with self._liveness:
+            with self.liveness:
                 while self.driver.next_result() == 0:
                     self.driver.store_result()
         except MySQLdb.Error as error:
@@ -127,177 +75,25 @@ class MySql(Connector):
             raise _error_of(error) from None
         return result
 
-    def begin(self, to_write: bool = False) -> None:
-        """With autocommit off, a new transaction starts after each statement that commits by itself."""
-        self.execute("SET autocommit = 0")
-
-    @contextmanager
-    def autocommit(self) -> Iterator[None]:
-        self.execute("SET autocommit = 1")
-        yield
-
-    def begin_snapshot(self, shared: Any) -> None:
-        self.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self._snapshot_began = self.value("SELECT NOW()")
-        self.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-        self.execute("SAVEPOINT unlocked")
-
-    def hold(self, selection: Selection) -> object:
-        """InnoDB itself refuses a rewritten table, but not one that has been renamed into another's place."""
-        table = selection.table
-        self.execute(f"{self.select(selection)} LIMIT 0")
-        facts: list[object] = [self._facts[0], super().hold(selection)]
-        for name in table.reads if table.query else (table.name,):
-            where = self._is_table(name)
-            definition = f"(SELECT view_definition FROM information_schema.views WHERE {where})"
-            query = f"SELECT create_time, table_schema, {definition}, create_time <= NOW()"
-            for made, schema, view, is_past in self.rows(
-                f"{query} FROM information_schema.tables WHERE {where}"
-            ):
-                if is_past == "1" and made > self._snapshot_began:
-                    raise StaleSnapshot(f"{name} was altered or replaced")
-                facts += [made, schema, view]
-        return facts
-
-    def release_tables(self) -> None:
-        if self.in_snapshot:
-            self.execute("ROLLBACK TO unlocked")
-
-    @contextmanager
-    def writing(self, table: TableName) -> Iterator[Writing]:
-        name = ".".join(filter(None, (self.default_schema(), str(table))))
-        lock = self.literal(sha1(name.encode(), usedforsecurity=False).hexdigest())  # At most 64 characters.
-        self.rows(f"SELECT GET_LOCK({lock}, 31536000)")
-        self.commit()  # So that the load sees what the last holder of the lock wrote.
-        with super().writing(table) as writing:
-            yield writing
-        self.rows(f"SELECT RELEASE_LOCK({lock})")
-
-    def interrupt(self) -> None:
-        if not self._liveness.is_lost:
-            with closing(self._second_connection()) as other:
-                other.query(f"KILL QUERY {self._thread}")
-
-    def close(self) -> None:
-        self._liveness.close()
-        super().close()
-
-    def _second_connection(self) -> Any:
+    def ask_apart(self, statement: str) -> Sequence[str | None]:
         limits = {"connect_timeout": liveness.ANSWER_SECONDS, "read_timeout": liveness.ANSWER_SECONDS}
-        return _mysql.connect(**self._options | limits)
-
-    def _activity(self) -> Activity:
         try:
-            other = self._second_connection()
+            other = _mysql.connect(**self._options | limits)
         except MySQLdb.Error as error:
-            return "gone" if error.args[0] in _UNREACHABLE else "unknown"
+            raise (ConnectionError() if error.args[0] in UNREACHABLE else _error_of(error)) from None
         try:
             with closing(other):
-                other.query(
-                    f"SELECT {_PLACE}, command, state FROM (SELECT 1) one "
-                    f"LEFT JOIN information_schema.processlist ON id = {self._thread}"
-                )
-                place, command, state = map(_text, other.store_result().fetch_row()[0])
-        except MySQLdb.Error:
-            return "unknown"
-        if not self._facts:
-            return "waiting"  # None of a connection's first statements is slow.
-        if place != self._facts[0] or int(self._facts[4]) != self._thread:
-            return "unknown"  # A balancer or a pooler stands between.
-        if command is None:
-            return "gone"
-        return "waiting" if command == "Sleep" or state in _AWAITS_CLIENT else "working"
-
-    def place(self) -> str:
-        return f"mysql {self._facts[0]}"
-
-    def default_schema(self) -> str | None:
-        return self._facts[1]
-
-    def tables(self, schema: str | None, views: bool = False) -> list[str]:
-        here = f"table_schema = {self.literal(schema or self.default_schema())}"
-        query = f"SELECT table_name FROM information_schema.tables WHERE {here}"
-        return [name for (name,) in self.rows(query + " AND table_type != 'VIEW'" * (not views))]
-
-    def _is_table(self, name: TableName) -> str:
-        schema = self.literal(name.schema or self.default_schema())
-        return f"table_schema = {schema} AND table_name = {self.literal(name.name)}"
-
-    def describe(self, name: TableName) -> Table | None:
-        is_it = self._is_table(name)
-        found = self.rows(
-            f"SELECT table_rows, table_type, engine FROM information_schema.tables WHERE {is_it}"
-        )
-        if not found:
-            return None
-        (size, kind, engine), columns = found[0], self._columns(name)
-        keys = (
-            f"SELECT column_name FROM information_schema.statistics WHERE {is_it} AND index_name = 'PRIMARY'"
-        )
-        # A key may have columns that no SELECT * gives, such as the server's own row id.
-        shown = {column.name for column in columns}
-        key = tuple(name for (name,) in self.rows(f"{keys} ORDER BY seq_in_index") if name in shown)
-        return Table(
-            name,
-            columns,
-            key,
-            estimate=int(size or 0) or None,
-            is_key_enforced=engine in ("InnoDB", "MyISAM", "Aria", "MEMORY", "ROCKSDB"),
-            is_view=kind == "VIEW",
-            may_alter_rows=True,  # Only a user who may make triggers can see them.
-        )
-
-    def foreign_keys(self) -> Sequence[ForeignKey]:
-        """Those in the default database and in any that holds a ledger, since listing all would take long."""
-        ledgers = f"SELECT table_schema FROM information_schema.tables WHERE table_name = '{LEDGER}'"
-        schemas = {self.default_schema(), *(schema for (schema,) in self.rows(ledgers))}
-        queries = (_FOREIGN_KEYS.format(self.literal(schema)) for schema in schemas if schema)
-        return [key for query in queries for key in foreign_keys_in(self.rows(query))]
-
-    def check_writable(self, table: Table) -> None:
-        lacking = self.rows(
-            "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
-            f"WHERE {self._is_table(table.name)} AND transactions = 'NO'"
-        )
-        for (engine,) in lacking:
-            raise TaskError(
-                f"{table.name} is stored by {engine}, which cannot undo a failed load; "
-                f"run ALTER TABLE {self.qualified(table.name)} ENGINE = InnoDB"
-            )
-
-    def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
-        """To prepare a statement checks its rights, and does not run it."""
-        statements = [f"CREATE TEMPORARY TABLE {self.qualified(STAGE)} (n int PRIMARY KEY)"]
-        for table in (existing, self.describe(target._replace(name=LEDGER))):
-            if table is None:
-                statements.append(f"CREATE TABLE {self.qualified(self.scratch_name(target, 'new'))} (n int)")
-                continue
-            name = self.qualified(table.name)
-            column = self.quote(next(column.name for column in table.columns if not column.is_computed))
-            statements += [
-                f"INSERT INTO {name} ({column}) SELECT {column} FROM {name}",
-                f"DELETE FROM {name}",
-            ]
-            if table is existing:
-                statements.append(f"UPDATE {name} SET {column} = {column}")
-        if target.schema and target.schema not in self.schemas():
-            statements = statements[:1]
-        self.execute("START TRANSACTION READ WRITE")  # A read-only server refuses it.
-        for statement in statements:
-            try:
-                self.execute(f"PREPARE trial FROM {self.literal(statement)}")
-            except TaskError as error:
-                right = re.split(r" (?:INTO |FROM )?`", statement)[0]
-                raise TaskError(
-                    f"the destination's user may not {right}, which loads need: {error}"
-                ) from None
-        self.commit()
+                other.query(statement)
+                result = other.store_result()
+                return [_text(value) for value in result.fetch_row()[0]] if result else []
+        except MySQLdb.Error as error:
+            raise _error_of(error) from None
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
         """By its empty result, which needs no right but to run it. That does not tell text from bytes."""
         empty = f"SELECT * FROM (\n{query}\n) query_ LIMIT 0"
         try:
-            with self._liveness:
+            with self.liveness:
                 self.driver.query(empty.encode())
                 result = self.driver.store_result()
         except MySQLdb.Error as error:
@@ -308,45 +104,11 @@ class MySql(Connector):
             f"SELECT {each_charset} FROM (SELECT 1) one LEFT JOIN ({empty}) empty_ ON TRUE"
         )
         return tuple(
-            types.column_of(name, types.declared_in_result(code, length, scale, flags, charset))
+            types.column_of(name, declared_in_result(code, length, scale, flags, charset))
             for (name, code, _, length, _, scale, _), flags, charset in zip(
                 fields, result.field_flags(), charsets, strict=True
             )
         )
-
-    def _columns(self, table: TableName) -> tuple[Column, ...]:
-        rows = self.rows(f"SHOW FULL COLUMNS FROM {self.qualified(table)}")
-        return tuple(
-            types.column_of(name, declared)._replace(
-                is_computed="VIRTUAL GENERATED" in extra or "STORED GENERATED" in extra,
-                is_required=(nullable, default, extra) == ("NO", None, ""),
-                is_utf8=(collation or "").startswith("utf8"),
-            )
-            for name, declared, collation, nullable, _, default, extra, *_ in rows
-            if not (name in _ROW_IDS and "INVISIBLE" in extra)
-        )
-
-    def quote(self, name: str) -> str:
-        return "`" + name.replace("`", "``") + "`"
-
-    def literal(self, value: Literal) -> str:
-        value = value.replace(tzinfo=None) if isinstance(value, datetime) else value
-        return super().literal(value).replace("\\", "\\\\")
-
-    def as_text(self, expression: str) -> str:
-        return f"CAST({expression} AS CHAR)"
-
-    def readable(self, column: Column) -> str:
-        """A FLOAT is sent with six digits, and a BIT as bytes."""
-        ending = {"float": " + 0e0", "bit": " + 0"}.get(types.base_name(column.declared), "")
-        return self.quote(column.name) + ending
-
-    def comparable(self, expression: str, column: Column) -> str:
-        """Collations ignore case and trailing spaces, and sorts look at the start of a long value only."""
-        if column.type.kind not in (Kind.TEXT, Kind.BINARY, Kind.JSON):
-            return expression
-        converted = expression if column.type.kind is Kind.BINARY else f"CONVERT({expression} USING utf8mb4)"
-        return f"CAST({converted} AS BINARY)" if column.type.size else f"SHA2({converted}, 256)"
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
@@ -365,55 +127,12 @@ class MySql(Connector):
             ]
 
         try:
-            with self._liveness:
+            with self.liveness:
                 self.driver.query(self.select(selection).encode())
                 result = self.driver.use_result()
-            yield from self._liveness.receiving(batches_of(result.fetch_row, convert))
+            yield from self.liveness.receiving(batches_of(result.fetch_row, convert))
         except MySQLdb.Error as error:
             raise _error_of(error) from None
-
-    def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
-        declared = types.declare(type_, key_size)
-        return declared, types.type_of(declared)
-
-    def stage_column(self, column: Column, key_size: int) -> Column:
-        return (
-            column._replace(declared=types.declare(column.type, key_size))
-            if types.may_convert(column)
-            else column
-        )
-
-    def definition(self, table: Table, is_unique: bool) -> str:
-        collation = "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
-        table = table._replace(columns=types.fitting_a_row(table.columns, table.key))
-        parts = [super().definition(table, is_unique)[:-1]]
-        if not (table.key and is_unique) and self._requires_keys:
-            parts.append(_ROW_ID_COLUMN)
-        if table.key and not is_unique:
-            parts.append(f"KEY ({self.listed(table.key)})")
-        return f"{', '.join(parts)}) ENGINE = InnoDB COLLATE = {collation}"
-
-    @cached_property
-    def _requires_keys(self) -> bool:
-        return bool(self.rows(_REQUIRES_KEYS))
-
-    def set_primary_key(self, table: TableName, key: tuple[str, ...]) -> None:
-        if not self._requires_keys:
-            super().set_primary_key(table, key)
-            return
-        change = (
-            f"DROP {_OUR_ROW_ID}, ADD PRIMARY KEY ({self.listed(key)})" if key else f"ADD {_ROW_ID_COLUMN}"
-        )
-        self.execute(f"ALTER TABLE {self.qualified(table)} DROP PRIMARY KEY, {change}")
-
-    def add_column(self, table: TableName, column: Column) -> None:
-        columns = self._columns(table)
-        super().add_column(
-            table, types.fitting_a_row((*columns, column), [each.name for each in columns])[-1]
-        )
-
-    def index(self, table: Table, is_unique: bool = True) -> None:
-        """Keys are part of the definition, since adding one would commit."""
 
     def append(self, table: Table, batches: Iterator[pa.RecordBatch]) -> None:
         from reconciler.data.connectors.mysql_values import as_lines, as_values
@@ -440,29 +159,9 @@ class MySql(Connector):
                     f"the destination would change a value: {self.rows('SHOW WARNINGS LIMIT 1')[0][2]}"
                 )
 
-    def key_hash(self, key: Sequence[Column]) -> str:
-        values = ", ".join(f"CAST({self.readable(column)} AS BINARY)" for column in key)
-        return f"CRC32(CONCAT_WS(',', {values}))"
-
-    def drop_stage(self, stage: Table) -> None:
-        self.execute(f"DROP TEMPORARY TABLE {self.qualified(stage.name)}")
-
-    def swap(self, new: TableName, old: TableName) -> None:
-        aside = self.scratch_name(old, "old")
-        self.drop(aside)
-        self.execute("RENAME TABLE {1} TO {2}, {0} TO {1}".format(*map(self.qualified, (new, old, aside))))
-        self.drop(aside)
-
-    def widen_column(self, table: TableName, column: Column) -> None:
-        declared = column.declared + " NOT NULL" * column.is_required
-        self.execute(f"ALTER TABLE {self.qualified(table)} MODIFY {self.quote(column.name)} {declared}")
-
-    def allow_nulls(self, table: TableName, column: Column) -> None:
-        self.widen_column(table, column._replace(is_required=False))
-
 
 def _error_of(error: Any) -> Exception:
-    if error.args[0] == _TABLE_HAS_CHANGED:
+    if error.args[0] == TABLE_HAS_CHANGED:
         return StaleSnapshot("a table was rewritten or replaced")
     return TaskError(str(error.args[-1]))
 

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from MySQLdb.constants import FIELD_TYPE, FLAG
-
 from reconciler.data.tables import Column
 from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, known_type
 
@@ -30,29 +28,9 @@ _DECLARED = {
     Kind.UUID: "char(36)",
     Kind.JSON: "longtext",  # A JSON column would rewrite it.
 }
-_IN_RESULTS = {
-    FIELD_TYPE.TINY: "tinyint",
-    FIELD_TYPE.SHORT: "smallint",
-    FIELD_TYPE.INT24: "mediumint",
-    FIELD_TYPE.LONG: "int",
-    FIELD_TYPE.LONGLONG: "bigint",
-    FIELD_TYPE.FLOAT: "float",
-    FIELD_TYPE.DOUBLE: "double",
-    FIELD_TYPE.BIT: "bit",
-    FIELD_TYPE.YEAR: "year",
-    FIELD_TYPE.DATE: "date",
-    FIELD_TYPE.JSON: "json",
-    FIELD_TYPE.GEOMETRY: "geometry",
-    FIELD_TYPE.NULL: "longtext",
-}
-_TIMES_IN_RESULTS = {
-    FIELD_TYPE.TIME: "time",
-    FIELD_TYPE.DATETIME: "datetime",
-    FIELD_TYPE.TIMESTAMP: "timestamp",
-}
 _KEY_CHARACTERS = 760
 _LONGEST_VARCHAR = 255
-_BYTES_IN_A_CHARACTER = 4
+BYTES_IN_A_CHARACTER = 4
 _ROOM_IN_A_ROW = 60_000
 """All of a row's varchars share 64 KB."""
 _ROOM_IN_A_PAGE = 7_500
@@ -88,23 +66,6 @@ def may_convert(column: Column) -> bool:
     return column.places is not None or base_name(column.declared) in _CONVERTING
 
 
-def declared_in_result(code: int, length: int, scale: int, flags: int, charset: str) -> str:
-    """How a table would declare a column of a query's result, from what the protocol says of it."""
-    is_unsigned = bool(flags & FLAG.UNSIGNED)
-    if code in _IN_RESULTS:
-        return f"{_IN_RESULTS[code]} unsigned" if is_unsigned else _IN_RESULTS[code]
-    if code in _TIMES_IN_RESULTS:
-        return f"{_TIMES_IN_RESULTS[code]}({min(scale, 6)})"
-    if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
-        digits = length - (1 if scale else 0) - (0 if is_unsigned else 1)
-        return f"decimal({max(digits, scale, 1)},{scale})"
-    if charset == "binary":
-        return "longblob"
-    characters = length // _BYTES_IN_A_CHARACTER
-    is_short = code in (FIELD_TYPE.VAR_STRING, FIELD_TYPE.STRING) and not flags & (FLAG.ENUM | FLAG.SET)
-    return f"varchar({characters})" if is_short and characters else "longtext"
-
-
 def declare(type_: Type, key_size: int) -> str:
     kind, room = type_.kind, _KEY_CHARACTERS // (key_size or 1)
     if kind is Kind.DECIMAL:
@@ -122,7 +83,7 @@ def fitting_a_row(columns: Sequence[Column], key: Sequence[str]) -> tuple[Column
 
     def length(column: Column) -> int:
         is_varchar = base_name(column.declared) == "varchar"
-        return (column.type.size or 0) * _BYTES_IN_A_CHARACTER if is_varchar else 0
+        return (column.type.size or 0) * BYTES_IN_A_CHARACTER if is_varchar else 0
 
     def in_page(column: Column) -> int:
         if column.type.kind not in (Kind.TEXT, Kind.BINARY, Kind.JSON):

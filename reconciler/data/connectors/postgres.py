@@ -233,6 +233,16 @@ class Postgres(Connector):
             may_alter_rows=may_alter_rows or any(row[8] == "money" for row in rows),
         )
 
+    def columns_of_result(self, fields: Sequence[tuple[str, int, int]]) -> tuple[Column, ...]:
+        """Each field is a name, the oid of its type, and that type's modifier."""
+        values = ", ".join(f"({n}, {type_}, {modifier})" for n, (_, type_, modifier) in enumerate(fields))
+        declared = self.rows(
+            f"SELECT {catalog.DECLARED.format(modifier='modifier')} "
+            f"FROM (VALUES {values}) field(place, type, modifier) "
+            f"JOIN {catalog.TYPES.format(type='type')} ORDER BY place"
+        )
+        return tuple(catalog.column_of(field[0], row[0]) for field, row in zip(fields, declared, strict=True))
+
     def resolve(self, name: TableName) -> TableName:
         found = self.rows(
             "SELECT nspname::text FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace "

@@ -10,7 +10,6 @@ from psycopg import pq
 from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector
 from reconciler.data.connectors.postgres import Postgres
-from reconciler.data.connectors.postgres_catalog import DECLARED, TYPES, column_of
 from reconciler.data.reader import Result
 from reconciler.data.tables import Column, Selection, Table
 from reconciler.errors import TaskError
@@ -58,14 +57,9 @@ class LibpqPostgres(Postgres):
     def describe_query(self, query: str) -> tuple[Column, ...]:
         with self.liveness, self.naming_row_security():
             result = self.driver.execute(f"SELECT * FROM (\n{query}\n) query LIMIT 0".encode()).pgresult
-        fields = range(result.nfields)
-        values = ", ".join(f"({n}, {result.ftype(n)}, {result.fmod(n)})" for n in fields)
-        declared = self.rows(
-            f"SELECT {DECLARED.format(modifier='modifier')} "
-            f"FROM (VALUES {values}) field(place, type, modifier) "
-            f"JOIN {TYPES.format(type='type')} ORDER BY place"
+        return self.columns_of_result(
+            [(result.fname(n).decode(), result.ftype(n), result.fmod(n)) for n in range(result.nfields)]
         )
-        return tuple(column_of(result.fname(n).decode(), declared[n][0]) for n in fields)
 
     def relay(
         self, source: Connector, selection: Selection, table: Table, moved: Callable[[int], None]
