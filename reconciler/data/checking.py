@@ -65,4 +65,5 @@ def _check_table(task: Replicate, source: Connector, destination: Connector, ses
         destination.check_writable(existing)
     fitted = fit(choice, source.dialect, destination, existing)
     destination.check_rights(choice.target, existing, alters=bool(fitted.alterations))
-    destination.prove_types(Table(choice.target, (*fitted.columns, *filter(None, fitted.markers))))
+    columns = (*fitted.columns, *filter(None, fitted.markers))
+    destination.prove_types(Table(choice.target, columns, choice.key))

@@ -247,8 +247,8 @@ def _analysed(result: Table, dialect: str, source: Connector) -> Table:
         key = tuple(passed[name] for name in found[0][1].key) if len(passed) == len(found[0][1].key) else ()
     for node, table in found:
         source.relation(table)  # A folder loads a file only when SQL is to see it.
-        dialects.respell_table(tree, node, table.name)
-    dialects.respell_columns(tree, {column.name for _, table in found for column in table.columns})
+        dialects.respell_table(tree, node, _as_stored(table.name, source))
+    dialects.respell_columns(tree, {source.stored_name(c.name) for _, table in found for c in table.columns})
     query = result.query if dialect == source.dialect else dialects.write(tree, source.dialect)
     return result._replace(
         query=query,
@@ -256,6 +256,10 @@ def _analysed(result: Table, dialect: str, source: Connector) -> Table:
         reads=tuple(table.name for _, table in found),
         is_key_enforced=all(table.is_key_enforced for _, table in found),
     )
+
+
+def _as_stored(name: TableName, source: Connector) -> TableName:
+    return TableName(name.schema and source.stored_name(name.schema), source.stored_name(name.name))
 
 
 def _translated(where: str, task: Replicate, table: Table, source: Connector, session: Session) -> str:
@@ -267,7 +271,7 @@ def _translated(where: str, task: Replicate, table: Table, source: Connector, se
     query = f"SELECT 1 FROM t WHERE ({where}\n)"
     types = _types_in(table, source)
     tree = dialects.parse_for(source.dialect, query, task.dialect or "", lambda _: types)[-1]
-    dialects.respell_columns(tree, [column.name for column in table.columns])
+    dialects.respell_columns(tree, [source.stored_name(column.name) for column in table.columns])
     return dialects.write(tree.args["where"].this, source.dialect)
 
 

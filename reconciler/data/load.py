@@ -118,7 +118,8 @@ class Load:
         choice = self._choice.rebuilding() if rebuilds else self._choice
         kept, fitted = self._fit(choice, found.existing, rebuilds)
         if kept is None or fitted.alterations or self._around.owner not in found.entries:
-            destination.prove_types(Table(choice.target, (*fitted.columns, *filter(None, fitted.markers))))
+            columns = (*fitted.columns, *filter(None, fitted.markers))
+            destination.prove_types(Table(choice.target, columns, choice.key))
         gone = departures.departed_columns(choice, fitted, kept, own) if kept else departures.Departures()
         self._warn_of(gone, own)
         state = self._new_state(found, fitted, gone, rebuilds)

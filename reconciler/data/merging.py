@@ -80,9 +80,8 @@ class Merge:
         gained = [column for column in stage.key_columns if column.name not in former_key]
         values = {column.name: self._stored(stage, column) for column in gained}
         is_unfilled = " OR ".join(f"{self._of(self._target, column)} IS NULL" for column in gained)
-        self._update_from(
-            stage, values, f"{self._same_key(stage._replace(key=former_key))} AND ({is_unfilled})"
-        )
+        is_heir = f"{self._same_key(stage._replace(key=former_key))} AND ({is_unfilled})"
+        self._update_from(stage, values, is_heir, may_match_several=True)
 
     def insert_absent(self, stage: Table, honouring: Sequence[ForeignKey] = ()) -> int:
         """With `honouring`, only the rows whose parents in this same table are there already."""
@@ -232,7 +231,9 @@ class Merge:
         is_number = lowest is not None and cursor.type.is_exact_number
         return f"{name} >= {self._db.literal(Decimal(lowest) if is_number else lowest)} OR {name} IS NULL"
 
-    def _update_from(self, stage: Table, values: dict[str, str], condition: str) -> int:
+    def _update_from(
+        self, stage: Table, values: dict[str, str], condition: str, *, may_match_several: bool = False
+    ) -> int:
         """Sets columns from the stage's row that meets the condition. No one form works everywhere."""
         if not values:
             return 0
@@ -242,7 +243,13 @@ class Merge:
             return self._db.execute(f"UPDATE {table}, {other} SET {assignments} WHERE {condition}")
         matching = f"FROM {other} WHERE {condition}"
         if not self._db.has_update_from:
-            values = {name: f"(SELECT {value} {matching})" for name, value in values.items()}
+            lookups = {name: f"SELECT {value} {matching}" for name, value in values.items()}
+            if may_match_several:  # Each column must come from the same one.
+                order = ", ".join(self._of(stage, column) for column in stage.key_columns)
+                lookups = {
+                    name: self._db.limited(f"{each} ORDER BY {order}", 1) for name, each in lookups.items()
+                }
+            values = {name: f"({each})" for name, each in lookups.items()}
             matching = f"WHERE EXISTS (SELECT 1 {matching})"
         assignments = ", ".join(f"{quote(name)} = {value}" for name, value in values.items())
         return self._db.execute(f"UPDATE {table} SET {assignments} {matching}")

@@ -17,6 +17,10 @@ class Spelling:
     distinct = "{} IS DISTINCT FROM {}"
     has_update_from = True
 
+    def stored_name(self, name: str) -> str:
+        """What stands between the quotes for a name that `describe` or `tables` gives."""
+        return name
+
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 

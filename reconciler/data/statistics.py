@@ -46,7 +46,7 @@ def _measure(name: TableName, task: Statistics, db: Connector, session: Session)
     for start in range(0, len(table.columns) * task.columns, _COLUMNS_AT_ONCE):
         part = table.columns[start : start + _COLUMNS_AT_ONCE]
         counts = ", ".join(
-            f"count(*) - count({db.quote(c.name)}), count(DISTINCT {db.comparable(db.quote(c.name), c)})"
+            f"count(*) - count({db.quote(c.name)}), count(DISTINCT {db.groupable(db.quote(c.name), c)})"
             for c in part
         )
         (found,) = db.rows(db.select(Selection(table, ()), counts))

@@ -30,7 +30,8 @@ class _Standard(Dialect):
 
 
 def _resolve(dialect: str) -> DialectType:
-    return _Standard if dialect == STANDARD else dialect
+    """A database that sqlglot does not know, such as Firebird, is taken to speak the standard's SQL."""
+    return dialect if dialect != STANDARD and sqlglot.Dialect.get(dialect) else _Standard
 
 
 @contextmanager

@@ -5,8 +5,8 @@ import io
 import itertools
 import sqlite3
 import sys
-from ctypes.util import find_library
 from contextlib import closing
+from ctypes.util import find_library
 from datetime import UTC, date, datetime
 from decimal import Decimal
 

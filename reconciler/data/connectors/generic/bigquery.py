@@ -16,7 +16,7 @@ from reconciler.data.connectors.generic.standard import Standard
 from reconciler.data.reader import Result
 from reconciler.data.tables import Column, Table
 from reconciler.errors import TaskError
-from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, Kind, Type, decimal
+from reconciler.model.column_types import INTEGER_DIGITS, NUMERIC, Kind, Type
 from reconciler.sql.names import TableName
 
 if TYPE_CHECKING:
@@ -26,7 +26,11 @@ _CHANGES_ROWS = re.compile(r"\s*(INSERT|UPDATE|DELETE)\b")
 _CHANGES_TABLES = re.compile(r"\s*(CREATE|ALTER|DROP)\b")
 _CHARACTERS_IN_AN_INSERT = 500_000
 """A statement may have a million."""
-_WITHOUT_PRECISION = {"NUMERIC": decimal(38, 9), "BIGNUMERIC": NUMERIC}
+_FINER_THAN_NUMERIC = r"\.\d{9}\d*[1-9]"
+_KEY = (
+    "SELECT column_name FROM {dataset}.INFORMATION_SCHEMA.KEY_COLUMN_USAGE "
+    "WHERE table_name = {name} AND ENDS_WITH(constraint_name, 'pk$') ORDER BY ordinal_position"
+)
 
 
 class BigQuery(Standard):
@@ -108,12 +112,23 @@ class BigQuery(Standard):
         return [name.rpartition(".")[2] for name in super().tables(schema or self.default_schema(), views)]
 
     def describe(self, name: TableName) -> Table | None:
-        """The dialect lists each field of a struct as a column too."""
+        """The dialect lists each field of a struct as a column too, and knows of no key."""
         table = super().describe(name)
-        return table and table._replace(columns=tuple(c for c in table.columns if "." not in c.name))
+        if table is None:
+            return None
+        dataset = self.quote(name.schema or self.default_schema() or "")
+        key = self.rows(_KEY.format(dataset=dataset, name=self.literal(name.name)))
+        columns = tuple(column for column in table.columns if "." not in column.name)
+        return table._replace(columns=columns, key=tuple(column for (column,) in key))
 
-    def type_of(self, reflected: Any, declared: str) -> Type:
-        return _WITHOUT_PRECISION.get(declared) or super().type_of(reflected, declared)
+    def column_of(self, reflected: Any) -> Column:
+        """The dialect spells no precision. Without one, it cannot tell NUMERIC, which keeps nine places."""
+        column = super().column_of(reflected)
+        if column.type == NUMERIC:
+            return column._replace(alters=_FINER_THAN_NUMERIC)
+        if column.type.kind is Kind.DECIMAL:
+            return column._replace(declared=self.declare_decimal(column.type))
+        return column
 
     def declare(self, type_: Type, key_size: int = 0) -> tuple[str, Type]:
         """With no index, a key needs no length."""
@@ -127,8 +142,8 @@ class BigQuery(Standard):
         return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
     def text_literal(self, text: str) -> str:
-        """It has JSON's escapes, and no doubled quotes."""
-        return json.dumps(text, ensure_ascii=False)
+        """It has JSON's escapes, and no doubled quotes. The driver would make one % of two."""
+        return json.dumps(text, ensure_ascii=False).replace("%", "\\u0025")
 
     def moment_literal(self, moment: datetime) -> str:
         return f"{'TIMESTAMP' if moment.tzinfo else 'DATETIME'} '{moment}'"

@@ -137,8 +137,11 @@ class Driver(Connector):
         for batch in batches:
             if batch.num_rows:
                 rows = batch.rename_columns([column.key for column in columns]).to_pylist()
-                with self.waiting():
-                    self.driver.execute(insert, rows)
+                try:
+                    with self.waiting():
+                        self.driver.execute(insert, rows)
+                except (ArithmeticError, ValueError, TypeError) as error:  # Drivers let these through.
+                    raise TaskError(f"the driver {self.sql.driver} cannot send a value: {error}") from None
 
     def bound_type(self, column: Column) -> sa.types.TypeEngine[Any]:
         """For a driver that must be told a parameter's type to keep its value."""
@@ -160,6 +163,11 @@ class Driver(Connector):
             return
         prove(table._replace(columns=tuple(unproven.values())), self)
         self._proven.update(unproven)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """After an error within it, the transaction can go on."""
+        yield
 
     def prove_rollback(self, trial: Table) -> None:
         """Raises unless a change to this scratch table can be undone, where that is in doubt."""

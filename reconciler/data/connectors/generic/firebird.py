@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from threading import Lock
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
@@ -15,7 +16,6 @@ from reconciler.data.reader import Result
 from reconciler.data.tables import Column, Selection, StaleSnapshot, Table
 from reconciler.errors import TaskError
 from reconciler.model.column_types import NUMERIC, Kind, Type, decimal
-from reconciler.model.sql import STANDARD
 from reconciler.sql.names import TableName
 
 _CHANGES_TABLES = re.compile(r"\s*(CREATE|RECREATE|ALTER|DROP)\b", re.IGNORECASE)
@@ -26,10 +26,28 @@ _BYTES_GROUPED = 4000
 _RAISE_CANCELLED = 3
 # A table that is made anew may get its old id, but never its old security class.
 _VERSION = "SELECT rdb$security_class, rdb$format FROM rdb$relations WHERE rdb$relation_name = {}"
+_changing_tables = Lock()
+"""Two transactions that change the catalogue conflict, even over different tables."""
+
+
+class _MomentAsText(sa.TypeDecorator[datetime]):
+    """The driver cannot send a timestamp from before 1858 as one."""
+
+    impl = sa.types.NullType
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else _spelt(value)
+
+
+def _spelt(moment: datetime) -> str:
+    """Firebird takes four digits of a second. A moment with a zone is in UTC."""
+    clock = moment.replace(tzinfo=None).isoformat(" ", "microseconds")[:-2]
+    return f"{clock} +00:00" if moment.tzinfo else clock
 
 
 class Firebird(Standard):
-    dialect = STANDARD
+    dialect = "firebird"
     distinct = "{} IS DISTINCT FROM {}"
     has_indexes = enforces_keys = True
     most_digits = 18
@@ -58,8 +76,14 @@ class Firebird(Standard):
 
     def run(self, statement: str, most_rows: int | None) -> Result:
         """A new table or column cannot be used until it is committed."""
+        if _CHANGES_TABLES.match(statement):
+            with _changing_tables:
+                self.commit()
+                result = super().run(statement, most_rows)
+                self.commit()
+            return result
         result = super().run(statement, most_rows)
-        if self._commits_each or _CHANGES_TABLES.match(statement):
+        if self._commits_each:
             self.commit()
         return result
 
@@ -116,9 +140,10 @@ class Firebird(Standard):
         return spelt[0] if len(spelt) == 1 else " || ".join(f"CAST({each} AS {_LONG_TEXT})" for each in spelt)
 
     def moment_literal(self, moment: datetime) -> str:
-        """It takes four digits of a second."""
-        spelt = moment.replace(tzinfo=None).isoformat(" ", "microseconds")[:-2]
-        return f"TIMESTAMP '{spelt}{' +00:00' if moment.tzinfo else ''}'"
+        return f"TIMESTAMP '{_spelt(moment)}'"
+
+    def bound_type(self, column: Column) -> sa.types.TypeEngine[Any]:
+        return _MomentAsText() if base_name(column.declared) == "TIMESTAMP" else super().bound_type(column)
 
     def comparable(self, expression: str, column: Column) -> str:
         """A collation may ignore case, and each ignores trailing spaces or zeros."""
@@ -142,13 +167,13 @@ class Firebird(Standard):
         return f"{total} - {sign} * (row_number() OVER (PARTITION BY {partition}, {sign}) - 1)"
 
     def row_id(self, table: Table) -> str:
-        return "rdb$db_key"
+        return "CAST(rdb$db_key AS CHAR(8) CHARACTER SET OCTETS)"
 
     def delete_by_ids(self, table: TableName, row_id: str, ids: str, scope: str) -> None:
         """A subquery would run again for each row."""
         self.execute(
             f"MERGE INTO {self.qualified(table)} target_ USING ({ids}) gone_ "
-            f"ON target_.{row_id} = gone_.place WHEN MATCHED THEN DELETE"
+            f"ON target_.rdb$db_key = gone_.place WHEN MATCHED THEN DELETE"
         )
 
     def insert(self, table: Table, columns: Sequence[str], query: str) -> int:
@@ -160,7 +185,10 @@ class Firebird(Standard):
         raise TaskError("Firebird cannot make a table from a query; write CREATE TABLE and then INSERT")
 
     def swap(self, new: TableName, old: TableName) -> None:
-        """No table can be renamed, so its rows are copied."""
+        """No table can be renamed, so its rows are copied. That would lose what a user's own SQL declares."""
+        if not self._is_writing:
+            self.drop(new)
+            raise TaskError("Firebird has no CREATE OR REPLACE TABLE; write RECREATE TABLE")
         table = self.describe(new)
         assert table
         self.drop(old)

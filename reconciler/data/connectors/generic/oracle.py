@@ -76,10 +76,10 @@ class Oracle(Standard):
         return Type(Kind.TIMESTAMPTZ) if "TIME ZONE" in declared else super().type_of(reflected, declared)
 
     def column_of(self, reflected: Any) -> Column:
-        return _refusing_empty(super().column_of(reflected))
+        return _with_altered_values(super().column_of(reflected))
 
     def column_for(self, column: Column, dialect: str, key_size: int = 0) -> Column:
-        return _refusing_empty(super().column_for(column, dialect, key_size))
+        return _with_altered_values(super().column_for(column, dialect, key_size))
 
     def stage_column(self, column: Column, key_size: int) -> Column:
         return column if _is_lob(column) else super().stage_column(column, key_size)
@@ -134,6 +134,8 @@ def _is_lob(column: Column) -> bool:
     return base_name(column.declared).endswith("LOB")
 
 
-def _refusing_empty(column: Column) -> Column:
-    """Oracle would store NULL for it."""
+def _with_altered_values(column: Column) -> Column:
+    """Oracle would store NULL for empty text, and round a number with more than 38 digits."""
+    if column.type == NUMERIC:
+        return column._replace(alters=r"[1-9](\.?\d){37,}\.?[1-9]")
     return column._replace(alters="^$") if column.type.kind is Kind.TEXT else column

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from reconciler.data.connectors.postgres import Postgres
 from reconciler.data.connectors.postgres_probe import with_connect_timeout
 from reconciler.data.connectors.postgres_settings import split_row_security
 from reconciler.data.tables import Column, Selection, Table
+from reconciler.errors import TaskError
 from reconciler.model.column_types import INTEGER_DIGITS, Kind
 from reconciler.sql.names import TableName
 
@@ -54,6 +56,20 @@ class GenericPostgres(Driver, Postgres):
         with result:
             fields: list[Any] = [(name, type_, -1) for name, type_, *_ in result.cursor.description]
         return tuple(column._replace(element=None) for column in self.columns_of_result(fields))
+
+    def prove_types(self, table: Table) -> None:
+        """A `character(n)` pads its values by design, and they come padded from their source."""
+        columns = tuple(column for column in table.columns if not column.declared.startswith("character("))
+        super().prove_types(table._replace(columns=columns))
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        self.execute("SAVEPOINT trying")
+        try:
+            yield
+        except TaskError:
+            self.execute("ROLLBACK TO trying")
+            raise
 
     def readable(self, column: Column) -> str:
         """Drivers parse values into Python objects, which lose the spelling or have no room for them."""

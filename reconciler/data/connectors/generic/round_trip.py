@@ -44,7 +44,7 @@ _EDGES: dict[Kind, list[object]] = {
 
 def prove(table: Table, db: Driver) -> None:
     """Tries the types in which rows reach the table. What its own columns then store, each load checks."""
-    staged = (db.stage_column(column, 0) for column in table.columns if not column.is_opaque)
+    staged = (column for column in db.stage_for(table, _TRIAL).columns if not column.is_opaque)
     types = {(column.declared, column.type): column for column in staged}.values()
     edges = [(column, values) for column in types if (values := list(_edges(column, db)))]
     if not edges:
@@ -91,13 +91,14 @@ def _row(trial: Table, number: int, index: int, value: pa.Array) -> pa.RecordBat
 
 def _write(trial: Table, rows: list[pa.RecordBatch], db: Driver) -> dict[int, str]:
     """Returns the errors for the rows that were rejected. Such a value fails a load, so it does no harm."""
-    with suppress(TaskError):
+    with suppress(TaskError), db.trying():
         db.append(trial, iter([pa.concat_batches(rows)]))
         return {}
     rejections = {}
     for number, row in enumerate(rows):
         try:
-            db.append(trial, iter([row]))
+            with db.trying():
+                db.append(trial, iter([row]))
         except TaskError as error:
             rejections[number] = str(error)
     return rejections

@@ -21,7 +21,6 @@ from reconciler.data.tables import STAGE, Column, ForeignKey, Selection, Table
 from reconciler.data.tallies import Tally
 from reconciler.errors import TaskError
 from reconciler.model.column_types import Kind, Type, decimal
-from reconciler.model.sql import STANDARD
 from reconciler.sql.names import TableName
 
 _KEY_CHARACTERS = 400
@@ -63,7 +62,7 @@ class Standard(Driver):
         url, self._obeys_row_security = split_row_security(address.url)
         self.url = self.completed(sa.make_url(url), address)
         self.open(self.url)
-        self.dialect = self.dialect or _known_to_sqlglot(self.sql.name)
+        self.dialect = self.dialect or self.sql.name
         self.longest_name = self.sql.max_identifier_length
         if self.sql.requires_name_normalize:  # There `id` and `ID` are both stored as ID.
             self.ignores_case = self.ignores_table_case = True
@@ -174,6 +173,8 @@ class Standard(Driver):
             return [*inspector.get_table_names(schema), *(inspector.get_view_names(schema) if views else ())]
 
     def has_table(self, name: TableName) -> bool:
+        if self.longest_name and len(name.name) > self.longest_name:
+            return False  # The catalogue may refuse even to look for it.
         with self.inspecting() as inspector:
             return inspector.has_table(name.name, name.schema)
 
@@ -247,9 +248,8 @@ class Standard(Driver):
         """In a type of ours, so that the load sees it if the table's own changes a value."""
         declared, type_ = self.declare(column.type, key_size)
         is_foreign = column.type.kind is Kind.TEXT and not _HOLDS_CHARACTERS.search(column.declared)
-        return (
-            column if is_foreign or type_.kind is not column.type.kind else column._replace(declared=declared)
-        )
+        is_kept = type_.kind is column.type.kind and type_.holds(column.type)
+        return column._replace(declared=declared) if is_kept and not is_foreign else column
 
     # Spelling
 
@@ -378,9 +378,3 @@ class Standard(Driver):
                 constraint = inspector.get_pk_constraint(table.name, table.schema)["name"]
             change = self.dropping_key.format(constraint=self.quote(constraint or ""))
         self.execute(f"ALTER TABLE {self.qualified(table)} {change}")
-
-
-def _known_to_sqlglot(name: str) -> str:
-    from sqlglot.dialects import DIALECT_MODULE_NAMES
-
-    return name if name in DIALECT_MODULE_NAMES else STANDARD
