@@ -4,15 +4,16 @@ import random
 import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from itertools import permutations
 
 import pytest
 
 from tests.support.databases import KINDS, as_type
 
-every_pair = pytest.mark.parametrize(("source", "destination"), [(a, b) for a in KINDS for b in KINDS])
+PAIRS = [(source, destination) for source in KINDS for destination in KINDS]
 
 ORDERS = {"id": "bigint", "note": "text", "total": "decimal(12,2)", "changed": "timestamp"}
-MONDAY, FRIDAY = datetime(2020, 1, 6, 10), datetime(2020, 1, 10, 10, 0, 0, 31153)
+MONDAY, FRIDAY = datetime(2020, 1, 6, 10), datetime(2020, 1, 10, 10, 0, 0, 31100)
 
 EXTREMES = {
     "smallint": [-(2**15), 2**15 - 1, 0],
@@ -53,7 +54,13 @@ def normal(rows, columns):
     return [tuple(map(as_type, row, columns.values())) for row in rows]
 
 
-@every_pair
+# Firebird holds fewer digits, so its extremes are in test_firebird.py.
+WITH_FIREBIRD = [
+    pair for kind in ("sqlite", "mysql", "duckdb", "csv") for pair in permutations((kind, "firebird"))
+]
+
+
+@pytest.mark.parametrize(("source", "destination"), [*PAIRS, *WITH_FIREBIRD])
 def test_the_destination_follows_inserts_updates_and_deletes(between, source, destination):
     copy = between(source, destination)
     task = {"key": "id", "cursor": "changed"}
@@ -73,7 +80,7 @@ def test_the_destination_follows_inserts_updates_and_deletes(between, source, de
     assert copy.destination.get("t", ORDERS) == normal(rows, ORDERS)
 
 
-@every_pair
+@pytest.mark.parametrize(("source", "destination"), PAIRS)
 def test_random_tables_with_each_types_extremes_arrive_exactly(between, source, destination):
     copy, chance = between(source, destination), random.Random(f"{source} {destination}")
     # A plain CSV file has no way to write bytes.

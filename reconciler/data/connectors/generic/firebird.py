@@ -50,6 +50,7 @@ class Firebird(Standard):
     dialect = "firebird"
     distinct = "{} IS DISTINCT FROM {}"
     has_indexes = enforces_keys = True
+    stale_errors = ("table id ",)  # ... is not defined.
     most_digits = 18
     declarations: ClassVar = {
         Kind.DOUBLE: "DOUBLE PRECISION",

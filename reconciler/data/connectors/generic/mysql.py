@@ -29,7 +29,8 @@ class GenericMySql(Driver, MySqlBase):
 
     def __init__(self, address: Address) -> None:
         super().__init__()
-        self._url = sa.make_url(address.url)
+        # The driver must decode what the server is told to send.
+        self._url = sa.make_url(address.url).update_query_dict({"charset": "utf8mb4"})
         option = _LOCAL_FILE_OPTIONS.get(self._url.get_driver_name())
         self._arguments: dict[str, Any] = {option: False} if option else {}
         self._takes_timeouts = self._url.get_driver_name() in _TAKE_TIMEOUTS

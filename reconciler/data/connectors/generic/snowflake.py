@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from reconciler.data.connectors.generic.standard import Standard
 from reconciler.data.connectors.generic.types import base_name
 from reconciler.data.tables import Column, Table
-from reconciler.model.column_types import INTEGER_DIGITS, Kind, Type, decimal
+from reconciler.model.column_types import INTEGER_DIGITS, TEXT, Kind, Type, decimal
 from reconciler.sql.names import TableName
 
+_DEFAULT_LENGTH = 2**24
 _MOMENT = "YYYY-MM-DD HH24:MI:SS.FF9"
 
 
@@ -40,6 +41,11 @@ class Snowflake(Standard):
         "ref_entity_name => {qualified}, ref_entity_domain => 'table')) "
         "WHERE policy_kind = 'ROW_ACCESS_POLICY'"
     )
+
+    def type_of(self, reflected: Any, declared: str) -> Type:
+        """A VARCHAR without a length is described with the default one."""
+        type_ = super().type_of(reflected, declared)
+        return TEXT if type_.kind is Kind.TEXT and (type_.size or 0) >= _DEFAULT_LENGTH else type_
 
     def text_literal(self, text: str) -> str:
         return "'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
