@@ -13,7 +13,7 @@ from tests.support.databases import KINDS, as_type
 PAIRS = [(source, destination) for source in KINDS for destination in KINDS]
 
 ORDERS = {"id": "bigint", "note": "text", "total": "decimal(12,2)", "changed": "timestamp"}
-MONDAY, FRIDAY = datetime(2020, 1, 6, 10), datetime(2020, 1, 10, 10, 0, 0, 31100)
+MONDAY, FRIDAY = datetime(2020, 1, 6, 10), datetime(2020, 1, 10, 10, 0, 0, 31153)
 
 EXTREMES = {
     "smallint": [-(2**15), 2**15 - 1, 0],
@@ -64,14 +64,15 @@ WITH_FIREBIRD = [
 def test_the_destination_follows_inserts_updates_and_deletes(between, source, destination):
     copy = between(source, destination)
     task = {"key": "id", "cursor": "changed"}
-    rows = [(1, "a", Decimal("1.50"), MONDAY), (2, "b", None, MONDAY), (3, None, Decimal("3.25"), FRIDAY)]
+    friday = FRIDAY.replace(microsecond=31100) if "firebird" in (source, destination) else FRIDAY
+    rows = [(1, "a", Decimal("1.50"), MONDAY), (2, "b", None, MONDAY), (3, None, Decimal("3.25"), friday)]
     copy.source.put("t", ORDERS, rows)
     assert copy.run(**task) == 3
     assert copy.run(**task) == 0
     rows = [
-        (1, "A", Decimal("1.50"), FRIDAY),
+        (1, "A", Decimal("1.50"), friday),
         rows[2],
-        (4, "tie", None, FRIDAY),
+        (4, "tie", None, friday),
         (5, "no cursor", None, None),
     ]
     copy.source.put("t", ORDERS, rows)

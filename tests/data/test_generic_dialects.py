@@ -256,7 +256,7 @@ def test_sql_server_takes_the_sources_identity_values(offline):
 def test_row_security_is_refused_unless_the_url_asks_for_it(offline, backend, query):
     db = offline(backend, query)
     db.answers = {"polic": [("by_tenant",)]}
-    with nullcontext() if query else pytest.raises(TaskError, match="by_tenant.*row_security=on"):
+    with nullcontext() if query else pytest.raises(TaskError, match=r"by_tenant.*row_security=on"):
         db.hold(Selection(Table(NAME, ()), ()))
 
 

@@ -38,7 +38,7 @@ class Snowflake(Standard):
     dropping_key = "DROP PRIMARY KEY"
     row_filters = (
         "SELECT policy_name FROM TABLE(information_schema.policy_references("
-        "ref_entity_name => {qualified}, ref_entity_domain => 'table')) "
+        "ref_entity_name => {qualified}, ref_entity_domain => '{kind}')) "
         "WHERE policy_kind = 'ROW_ACCESS_POLICY'"
     )
 

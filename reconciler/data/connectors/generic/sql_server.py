@@ -13,6 +13,10 @@ from reconciler.model.column_types import Kind, Type, decimal
 from reconciler.sql.names import TableName
 
 _HAS_SNAPSHOTS = "SELECT snapshot_isolation_state FROM sys.databases WHERE database_id = DB_ID()"
+_LOCK = (
+    "DECLARE @status INT; EXEC @status = sp_getapplock {}, 'Exclusive', 'Transaction', -1; "
+    "IF @status < 0 THROW 50000, 'could not lock the table against other loads', 1"
+)
 _TO_THE_MILLISECOND = Type(Kind.TIMESTAMP, 3)
 
 
@@ -60,7 +64,7 @@ class SqlServer(Standard):
     def writing(self, table: TableName) -> Iterator[Writing]:
         with super().writing(table) as writing:
             self.rows(_HAS_SNAPSHOTS)  # The lock needs a transaction, which a read of a table begins.
-            self.execute(f"EXEC sp_getapplock {self.literal(f'reconcile {table}'[:255])}, 'Exclusive'")
+            self.execute(_LOCK.format(self.literal(f"reconcile {table}")))
             yield writing
 
     def column_of(self, reflected: Any) -> Column:

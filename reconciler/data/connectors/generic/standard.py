@@ -15,6 +15,7 @@ from reconciler.data.connectors.generic import types
 from reconciler.data.connectors.generic.driver import Driver
 from reconciler.data.connectors.generic.values import plain
 from reconciler.data.connectors.postgres_settings import split_row_security
+from reconciler.data.ledger import LEDGER
 from reconciler.data.liveness import Liveness
 from reconciler.data.spelling import Literal
 from reconciler.data.tables import STAGE, Column, ForeignKey, Selection, Table
@@ -54,7 +55,7 @@ class Standard(Driver):
     dropping_key = "DROP CONSTRAINT {constraint}"
     key_suffix = ""
     row_filters = ""
-    """A query for the policies that hide rows of the table `{name}` in `{schema}`, which is `{qualified}`."""
+    """A query for the policies that hide rows, with `schema`, `name`, `qualified` and `kind` to fill in."""
 
     def __init__(self, address: Address) -> None:
         super().__init__()
@@ -106,15 +107,16 @@ class Standard(Driver):
     def hold(self, selection: Selection) -> object:
         table = selection.table
         if self.row_filters and not self._obeys_row_security:
-            for name in table.reads if table.query else (table.name,):
-                self._refuse_row_filters(name)
+            for read in filter(None, map(self.describe, table.reads)) if table.query else (table,):
+                self._refuse_row_filters(read.name, "VIEW" if read.is_view else "TABLE")
         return [self.place(), super().hold(selection)]
 
-    def _refuse_row_filters(self, table: TableName) -> None:
+    def _refuse_row_filters(self, table: TableName, kind: str) -> None:
         query = self.row_filters.format(
             schema=self.literal(self.stored_name(table.schema or self.default_schema() or "")),
             name=self.literal(self.stored_name(table.name)),
             qualified=self.literal(self.qualified(table)),
+            kind=kind,
         )
         for (policy,) in self.rows(query):
             raise TaskError(
@@ -202,10 +204,11 @@ class Standard(Driver):
         )
 
     def foreign_keys(self) -> Sequence[ForeignKey]:
-        """Those of the default schema's tables."""
+        """Those in the default schema and in any that holds a ledger, since listing all would take long."""
         if not self.enforces_keys:
             return ()
-        schema = self.default_schema()
+        others = [schema for schema in self.schemas() if self.has_table(TableName(schema, LEDGER))]
+        schemas = dict.fromkeys((self.default_schema(), *others))
         with self.inspecting() as inspector:
             return [
                 ForeignKey(
@@ -214,7 +217,8 @@ class Standard(Driver):
                     TableName(key["referred_schema"] or schema, key["referred_table"]),
                     tuple(key["referred_columns"]),
                 )
-                for (_, child), keys in inspector.get_multi_foreign_keys().items()
+                for schema in schemas
+                for (_, child), keys in inspector.get_multi_foreign_keys(schema).items()
                 for key in keys
             ]
 
@@ -344,7 +348,9 @@ class Standard(Driver):
         """It has had its index from the start, since DDL may commit."""
 
     def drop_stage(self, stage: Table) -> None:
-        """`writing` drops it."""
+        """Where DDL commits, `writing` drops it."""
+        if self.has_transactional_ddl:
+            self.drop_trial(stage)
 
     def drop_trial(self, trial: Table) -> None:
         """At once, since a refusal may follow, and no row has been written yet."""
