@@ -31,7 +31,7 @@ from reconciler.model.runs import (
 from reconciler.model.table_tasks import Reseed, Verify
 from reconciler.model.task import Task
 from reconciler.model.tasks import by_name
-from reconciler.model.upkeep import SystemTask
+from reconciler.model.upkeep import SYSTEM_PROJECT, UpkeepTask
 from reconciler.timing.instants import now
 
 CANCEL = "cancel"
@@ -94,8 +94,8 @@ class Attempt:
     def _stand_in(self) -> dict[str, Task]:
         """What the run does in place of the job's tasks, if anything."""
         options = self._session.options
-        if self._order.state:
-            return {self._job.name: SystemTask()}
+        if self._order.state and self._job.project == SYSTEM_PROJECT and not self._job.tasks:
+            return {self._job.name: UpkeepTask.model_validate({"upkeep": self._job.name})}
         if options.verify:
             return {"verify": Verify.of(options.verify)}
         return {"reseed": Reseed()} if options.reseed else {}

@@ -12,7 +12,7 @@ from reconciler.model.replicate import Replicate
 from reconciler.model.sql import Sql
 from reconciler.model.table_tasks import Convention, Materialize, Reseed, Statistics, Verify
 from reconciler.model.task import Task
-from reconciler.model.upkeep import SystemTask
+from reconciler.model.upkeep import UpkeepTask
 
 
 class Work(NamedTuple):
@@ -63,10 +63,10 @@ def _perform(task: Task, work: Work) -> Outcome:
             from reconciler.data.discovering import discover
 
             return discover(task, work.session)
-        case SystemTask():
+        case UpkeepTask():
             from reconciler.execution.upkeep import keep_up
 
-            return keep_up(work.name, work.session.order, work.session)
+            return keep_up(task, work.session.order, work.session)
         case Command():
             from reconciler.execution.commands import run_command
 

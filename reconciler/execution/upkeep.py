@@ -13,6 +13,7 @@ from reconciler.data.leftovers import drop_leftovers
 from reconciler.data.session import Outcome, Session
 from reconciler.model.jobs import Runnable
 from reconciler.model.runs import Order, Status, Trigger
+from reconciler.model.upkeep import Backup, UpkeepTask
 from reconciler.store import history, runs, tables
 from reconciler.store.backups import back_up
 from reconciler.store.catalog import Catalog
@@ -26,9 +27,11 @@ _RECENT_RUNS = 100_000
 _run = tables.runs.c
 
 
-def keep_up(name: str, order: Order, session: Session) -> Outcome:
+def keep_up(task: UpkeepTask, order: Order, session: Session) -> Outcome:
     with closing(Store(order.state)) as store:
-        return {"cleanup": _clean_up, "metrics": _measure, "backup": _back_up}[name](store, order, session)
+        if task.upkeep == "backup":
+            return _back_up(task, store, order, session)
+        return (_clean_up if task.upkeep == "cleanup" else _measure)(store, order, session)
 
 
 def _clean_up(store: Store, order: Order, session: Session) -> Outcome:
@@ -86,10 +89,12 @@ def _measure(store: Store, order: Order, session: Session) -> Outcome:
     return Outcome(0, report=report)
 
 
-def _back_up(store: Store, order: Order, session: Session) -> Outcome:
+def _back_up(task: UpkeepTask, store: Store, order: Order, session: Session) -> Outcome:
     with store.read() as tx:
         root, settings = upkeep_settings(store, tx)
     wish, now = settings.upkeep.backup, store.now()
+    if task.folder:
+        root, wish = order.root, Backup(folder=task.folder, keep=task.keep or wish.keep)
     beside_state = store.path.parent if store.path else Path(order.root, ".reconcile")
     folder = Path(root or order.root, wish.folder) if wish.folder else beside_state / "backups"
     name = store.path.stem if store.path else "state"
@@ -97,10 +102,12 @@ def _back_up(store: Store, order: Order, session: Session) -> Outcome:
 
     def finish(tx: Transaction) -> None:
         """In the backup this run is over, so that a restore does not find it lost."""
+        if len(list(session.job.all_tasks())) > 1:
+            return  # Its other tasks may yet fail.
         runs.change(tx, order.run_id, status=Status.SUCCESS.value, ended_at=now, runner=None)
         done = (
-            task._replace(status=Status.SUCCESS.value, ended_at=now)
-            for _, task in runs.latest_tasks(tx, order.run_id)
+            result._replace(status=Status.SUCCESS.value, ended_at=now)
+            for _, result in runs.latest_tasks(tx, order.run_id)
         )
         runs.save_tasks(tx, runs.get(tx, order.run_id), list(done))
 

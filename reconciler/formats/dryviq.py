@@ -10,6 +10,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    TypeAdapter,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_serializer,
     model_validator,
 )
@@ -36,6 +40,7 @@ VENDOR = "dryviq"
 
 _WHOLE_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _UNITS = {**_WHOLE_UNITS, "us": Decimal("1e-3"), "ns": Decimal("1e-6")}
+_DAYS: TypeAdapter[Days] = TypeAdapter(Days, config=ConfigDict(defer_build=True))
 _DEFAULT_INTERVAL = 15 * MINUTE
 _OUR_TRIGGERS = frozenset(("cron", "every", "at", "after"))
 
@@ -109,11 +114,19 @@ class StopPolicy(Block):
         return None if self.policy == "never" else {name: n for name, n in counts.items() if n} or None
 
 
+def _checked_as_sent(days: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    """The manual sends a word and the SDK a list, and each expects its own form back."""
+    check(days)
+    return days
+
+
 class DryvIqSchedule(Block):
     """DryvIQ's schedule block."""
 
     mode: Mode = Field(Mode.AUTO, description="Only `auto` runs by itself.")
-    days: Days = Field((), description="everyday, weekdays, weekends, or days by name.")
+    days: Annotated[Days, WrapValidator(_checked_as_sent), PlainSerializer(lambda days: days)] = Field(
+        (), description="everyday, weekdays, weekends, or days by name."
+    )
     start_date: EpochSeconds | None = Field(None, description="In seconds since 1970.")
     end_date: EpochSeconds | None = Field(
         None, validation_alias=AliasChoices("end_date", "end"), description="In seconds since 1970."
@@ -135,6 +148,10 @@ class DryvIqSchedule(Block):
             raise FieldError("the shortest interval is one second", "repeat_interval")
         return self
 
+    @property
+    def normal_days(self) -> Days:
+        return _DAYS.validate_python(self.days)
+
     def in_our_format(self, stop_policy: StopPolicy | None) -> dict[str, Any]:
         """The fields of a job: `schedule` and `timeout`."""
         timeout = {"timeout": format_duration(self.max_execution.millis)} if self.max_execution else {}
@@ -145,7 +162,7 @@ class DryvIqSchedule(Block):
             "countFrom": "completion",
             "startNow": True,
             "timezone": "UTC",
-            "days": self.days,
+            "days": self.normal_days,
             "window": _whole_day_as_none({end: str(time) for end, time in window.items() if time}),
             "startDate": self.start_date and format_instant(self.start_date * SECOND),
             "endDate": self.end_date and format_instant(self.end_date * SECOND),

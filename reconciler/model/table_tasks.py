@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from reconciler.model.base import FieldError, Many, Name
+from reconciler.model.base import Duration, FieldError, Many, Name
 from reconciler.model.replicate import Deletes, Mode, Replicate
 from reconciler.model.schedules import Timing
 from reconciler.model.secrets import SqlText
@@ -116,6 +116,7 @@ class Convention(Task):
         default_factory=lambda: Timing.model_validate({"every": "15m", "startNow": True}),
         description="When each child runs. By default at once, and then every 15m.",
     )
+    child_timeout: Duration | None = Field(None, description="Each child's `timeout`. By default this job's.")
 
     def default_name(self) -> str:
         return f"children {self.children}"

@@ -11,6 +11,7 @@ from reconciler.model.replicate import Replicate
 from reconciler.model.sql import Sql
 from reconciler.model.table_tasks import Convention, Materialize, Statistics, Verify
 from reconciler.model.task import Task
+from reconciler.model.upkeep import UpkeepTask
 
 _Tagged = (
     # A task is of the first kind whose key it has: `query` and `job` stand in these two as well.
@@ -25,6 +26,7 @@ _Tagged = (
     | Annotated[CallJob, Tag("CallJob")]
     | Annotated[SetVariables, Tag("SetVariables")]
     | Annotated[Fail, Tag("Fail")]
+    | Annotated[UpkeepTask, Tag("UpkeepTask")]
 )
 TASK_KINDS: dict[str, type[Task]] = {kind.__name__: kind for kind, _ in map(get_args, get_args(_Tagged))}
 KIND_BY_KEY = {key: name for name, kind in TASK_KINDS.items() for key in kind.keys}

@@ -1,6 +1,6 @@
-"""The system jobs, as `reconcile.yaml` sets them."""
+"""The system jobs, as `reconcile.yaml` sets them, and the task that does their work."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -54,5 +54,22 @@ class Upkeep(Model):
     backup: Backup = Field(default_factory=Backup, description="Copies the state. By default daily at 05:50.")
 
 
-class SystemTask(Task):
-    """Stands in for the tasks of a system job, which its name implies. No file declares it."""
+class UpkeepTask(Task):
+    """Does what the system job of that name does."""
+
+    keys = ("upkeep",)
+
+    upkeep: Literal["cleanup", "metrics", "backup"] = Field(description="The system job's name.")
+    folder: str | None = Field(None, min_length=1, description="For a backup: where to, from the root.")
+    keep: int | None = Field(None, ge=1, le=10_000, description="How many backups to keep in `folder`.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.folder and self.upkeep != "backup":
+            raise FieldError("only a backup has a folder", "folder")
+        if self.keep and not self.folder:
+            raise FieldError("it counts the backups in a `folder`, so give one", "keep")
+        return self
+
+    def default_name(self) -> str:
+        return self.upkeep

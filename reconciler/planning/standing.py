@@ -7,6 +7,7 @@ from reconciler.errors import did_you_mean
 from reconciler.model.connections import Environment
 from reconciler.model.resource import Key
 from reconciler.model.states import Commit
+from reconciler.planning.idle_options import idle_option_refusals
 from reconciler.planning.plan import Plan, PlanOptions, vacated_by
 from reconciler.timing.instants import Instant
 
@@ -30,6 +31,7 @@ def guarded(plan: Plan, standing: Standing, options: PlanOptions, is_applying: b
     plan = replace(plan, environment=environment)
     switch = environment_refusal(standing, options)
     refusals = [switch] if switch else list(_missing_environment(plan))
+    refusals += idle_option_refusals(plan)
     warnings = list(_switched_off(plan))
     new, old = plan.desired.head, standing.heads.get(plan.desired.source or "")
     if new and old and not options.force and (objection := _out_of_line(new, old)):

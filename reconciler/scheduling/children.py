@@ -18,6 +18,7 @@ from reconciler.store import resources, runs
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
 from reconciler.store.resources import Authorship, Revision
+from reconciler.timing.instants import format_duration
 
 _LISTING = '{"children":'
 _INHERITED = {
@@ -78,6 +79,8 @@ def _revise(turn: Turn, parent: Entry[Runnable], task: Convention, tables: list[
 def _child(parent: Runnable, task: Convention, table: str) -> list[Resource]:
     identity: dict[str, Any] = {"project": parent.project, "name": f"{parent.name}.{table}"}
     inherited = {field: value for field, value in parent.plain().items() if field in _INHERITED}
+    if task.child_timeout is not None:
+        inherited["timeout"] = format_duration(task.child_timeout)
     timing = task.schedule.model_dump(mode="json", exclude_defaults=True)
     own = {"kind": "Job", "description": f"A child of {parent.name}.", "tasks": [{"table": table}]}
     job = f"{parent.project}/{identity['name']}" if identity["name"].count("/") > 1 else identity["name"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from reconciler.model.jobs import Runnable
 from reconciler.model.runs import ASIDE, Order, RunOptions, Status, Trigger
 from reconciler.model.states import parent_in
+from reconciler.model.upkeep import UpkeepTask
 from reconciler.scheduling.setup import Setup
 from reconciler.scheduling.turn import Turn
 from reconciler.store import runs
@@ -40,7 +41,7 @@ def order_for(
         [key.label for key in job.keys[1:]],
         run.runner,
         starts_at=run.started_at,
-        state=turn.tx.location if job.id < 0 else "",
+        state=turn.tx.location if _needs_state(job) else "",
         parent_spec=_parent_spec(turn, job),
         reseeding=[
             table
@@ -49,6 +50,10 @@ def order_for(
             for table in RunOptions.loads(other.options).reseed
         ],
     )
+
+
+def _needs_state(job: Entry[Runnable]) -> bool:
+    return job.id < 0 or any(type(task) is UpkeepTask for _, task in job.resource.all_tasks())
 
 
 def _parent_spec(turn: Turn, job: Entry[Runnable]) -> str:

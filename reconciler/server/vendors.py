@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -19,9 +19,15 @@ from reconciler.model.schedules import Schedule
 from reconciler.model.states import Actual, Stored
 from reconciler.server.access import BadRequest, printable
 from reconciler.service.editing import schedules_of
+from reconciler.service.service import Service
+from reconciler.service.views import LineView, RunView
 
 T = TypeVar("T")
 
+RECENT_RUNS = 100
+"""How far back a call looks where the vendor gives it no period."""
+
+_MOST_LOG_LINES = 10_000
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.01, 0.25
 
 
@@ -116,6 +122,17 @@ def reference(owner_project: str, key: Key) -> str:
     """How a resource of that project names `key`."""
     is_short = key.project == owner_project and key.name.count("/") < 2
     return key.name if is_short else key.full_name
+
+
+def recent_log_lines(service: Service, run_ids: Sequence[int]) -> list[tuple[RunView, LineView]]:
+    """The latest lines of these runs, which come newest first. So do the lines."""
+    lines: list[tuple[RunView, LineView]] = []
+    for run_id in run_ids[:RECENT_RUNS]:
+        log = service.logs(str(run_id), tail=_MOST_LOG_LINES - len(lines))
+        lines += [(log.run, line) for line in reversed(log.lines)]
+        if len(lines) >= _MOST_LOG_LINES:
+            break
+    return lines
 
 
 async def poll(look: Callable[[], T], is_done: Callable[[T], object], seconds: float | None) -> T:

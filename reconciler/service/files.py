@@ -11,6 +11,7 @@ from reconciler.model.schedules import Schedule
 from reconciler.model.states import Desired, Stored
 from reconciler.planning.base import plan_against
 from reconciler.planning.effects import Circumstances
+from reconciler.planning.idle_options import idle_option_refusals
 from reconciler.planning.impact import impact_of
 from reconciler.planning.plan import PlanOptions
 from reconciler.planning.planner import make_plan
@@ -44,6 +45,8 @@ def validate(
     rest = {key: Stored(declared.spec) for key, declared in whole.items() if key not in desired.resources}
     options = PlanOptions(ignore_unresolved=ignore_unresolved, keep_placeholders=True)
     plan = make_plan(replace(desired, source=None), rest, options)
+    if not desired.settings.target and (refusals := list(idle_option_refusals(plan))):
+        raise ReconcileError("; ".join(refusals))
     known = whole | desired.resources
     names = [name for key in known if key.namespace == "Environment" for name in (key.name, key.label)]
     if environment and environment not in names:

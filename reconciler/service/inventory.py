@@ -71,6 +71,8 @@ class JobState(NamedTuple):
     live: RunRecord | None
     last: RunRecord | None
     """The latest that has ended, but for slots that were skipped."""
+    latest: Row | None
+    """The newest run, even one that did not start."""
 
 
 class Inventory(Editing, Inspecting):
@@ -182,6 +184,7 @@ def _job_state(tx: Transaction, job: Item[Runnable], is_paused: bool) -> JobStat
     of_tasks = (run for run in runs.live_of_job(tx, job.id) if run.trigger not in ASIDE)
     first = min(of_tasks, key=lambda run: run.status != Status.RUNNING, default=None)
     live = history.find_runs(tx, _run.id == first.id) if first else []
+    latest = history.latest_of_job(tx, job.id, 1)
     is_over = (
         position.note or (each.resource.enabled and not (position.slot or each.resource.after or live))
         for position, each in zip(own, schedules, strict=True)
@@ -193,13 +196,13 @@ def _job_state(tx: Transaction, job: Item[Runnable], is_paused: bool) -> JobStat
         is_paused,
         is_stopped=bool(own) and all(is_over),
         live=next(_records(tx, live), None),
-        last=next(_records(tx, _last_ended(tx, job.id)), None),
+        last=next(_records(tx, _last_ended(tx, job.id, latest)), None),
+        latest=next(iter(latest), None),
     )
 
 
-def _last_ended(tx: Transaction, job_id: int) -> list[Row]:
+def _last_ended(tx: Transaction, job_id: int, latest: list[Row]) -> list[Row]:
     """Whoever asked for a run that could not start must not take an earlier success for its result."""
-    latest = history.latest_of_job(tx, job_id, 1)
     if all(run.ended_at and (run.attempt or not run.schedule_id) for run in latest):
         return latest
     return history.last_ended(tx, job_id)

@@ -10,6 +10,7 @@ from reconciler.model.replicate import Replicate
 from reconciler.model.resource import Key, Resource
 from reconciler.model.table_tasks import Convention, Statistics, Verify
 from reconciler.model.task import Task
+from reconciler.model.upkeep import UpkeepTask
 from reconciler.planning.plan import Plan
 
 _OPEN_KINDS = frozenset(("Job", "Schedule", "Queue", "Calendar"))
@@ -55,6 +56,8 @@ def privileges_of(resource: Resource, plan: Plan) -> Iterator[str]:
     for _, task in resource.all_tasks():
         if isinstance(task, Command | Http):
             yield f"a job with {'a command' if isinstance(task, Command) else 'an http task'}"
+        elif isinstance(task, UpkeepTask):
+            yield "a job with an upkeep task"
         elif is_local and not _stays_in_its_database(task):
             yield _LOCAL_SQL
     if is_local and resource.plain().get("defaults", {}).keys() - _PLAIN_COPY:

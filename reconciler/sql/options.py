@@ -29,6 +29,11 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _batch_size(text: str) -> Fields:
+    """0 leaves the size to us."""
+    return {"batchSize": size} if (size := _count(text)) else {}
+
+
 def _names(text: str) -> list[str]:
     return [unquote(name.strip()) for name in text.split(",") if name.strip()]
 
@@ -53,7 +58,10 @@ _READERS: dict[str, Callable[[str], Fields]] = {
     "DropTable": _switch({"recreate": True, "adopt": True}, {"recreate": False}),
     "AlterSchema": lambda text: {"alterSchema": flag(text)},
     "AutoTruncateStrings": lambda text: {"truncateText": flag(text)},
-    "BatchSize": lambda text: {"batchSize": _count(text)},
+    # Of these three the lowest in this list holds. Tuning never splits a commit, so each sizes the writes.
+    "PageSize": _batch_size,
+    "TransactionSize": _batch_size,
+    "BatchSize": _batch_size,
     "CommandTimeout": lambda text: {"statementTimeout": f"{_count(text)}s"},
     "ReplicateStartDate": lambda text: {"start": text},
     "ReplicateInterval": lambda text: {"window": _count(text)},

@@ -122,9 +122,8 @@ def test_replicate_interval_its_unit_and_start_date(sync):
 
 def test_batch_size_and_verbosity(sync):
     assert sync.run(BatchSize="1", Verbosity=3).log.count("a batch of 1 rows") == 2
-    assert (
-        sync.run(Verbosity=2).log == "Accounts: 0 added, 0 updated, 0 removed; read in full\nAccounts: done"
-    )
+    summary = "Accounts: 0 added, 0 updated, 0 removed; read in full"
+    assert sync.run(Verbosity=2).log.splitlines() == [summary, "Accounts: done"]
     assert sync.run(Verbosity=1).log == ""
 
 
@@ -293,3 +292,24 @@ def test_a_secret_is_hidden_whatever_its_attribute_is_named(project, values):
     (exported,) = project.service.export("cdata")
     assert "c4nary" not in exported["PreJob"] and "plain.example" in exported["PreJob"]
     assert project.apply([*CONNECTIONS, exported]).changes == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "batches_of_one"),
+    [
+        ({"BatchSize": 0}, 0),
+        ({"BatchSize": 0, "OtherCacheOptions": "TransactionSize=1"}, 2),
+        ({"OtherCacheOptions": "PageSize=1"}, 2),
+        ({"BatchSize": 5, "OtherCacheOptions": "TransactionSize=1"}, 0),
+    ],
+)
+def test_options_that_tune_size_the_batches(sync, fields, batches_of_one):
+    assert sync.run(Verbosity=3, **fields).log.count("a batch of 1 rows") == batches_of_one
+    assert sync.names() == ["Alexandra", "Bo's"]
+
+
+def test_a_start_date_without_a_check_column_is_refused_in_files(project):
+    project.write("jobs.json", [*CONNECTIONS, JOB | {"ReplicateStartDate": "2020-01-01"}])
+    for command in ("validate", "apply"):
+        done = project.cli(command, code=1)
+        assert "IncrementalCheckColumns" in done.stdout + done.stderr

@@ -193,6 +193,7 @@ BASE = [
     {"kind": "Environment", "name": "dev", "connections": {"swapped": "file"}},
     {"kind": "Job", "name": "shell", "tasks": [{"command": "echo ${word}"}], "variables": {"word": "hello"}},
     {"kind": "Job", "name": "etl-payroll", "destination": "secret"},
+    {"kind": "Connection", "name": "snow", "url": "snowflake://account/db"},
     {
         "kind": "Role",
         "name": "etl",
@@ -201,7 +202,6 @@ BASE = [
             {"allow": "execute", "connections": "server"},
         ],
     },
-    {"kind": "Connection", "name": "snow", "url": "snowflake://account/db"},
 ]
 
 

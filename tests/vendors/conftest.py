@@ -52,6 +52,11 @@ class Instance(Served):
         client.base_url, client.auth = self.url + path, ("anyone", token)
         return client
 
+    def succeed(self, job):
+        (run,) = self.service.wait(self.service.start(job).batch)
+        assert run.status == "SUCCESS", run.reason
+        return run
+
     def ended(self, job, count=1):
         """Waits for that many runs since the test began."""
         return eventually(lambda: len(runs := [r for r in self.runs(job) if r.ended_at]) >= count and runs)

@@ -293,3 +293,39 @@ def test_connections_are_listed_with_the_providers_that_can_be_told(api, instanc
     instance.put({"kind": "Connection", "name": "hidden", "url": "${env:URL}"})
     assert values(api.get("/connections"), "ProviderName") == ["sqlite", "sqlite", None]
     assert api.get("/connections('hidden')").json()["Name"] == "hidden"
+
+
+def test_index_places_and_moves_a_task(api):
+    first, second = values(api.get("/tasks(MyJob)"), "TaskId")
+    added = api.post("/tasks", json={"JobName": "MyJob", "Table": "Contacts", "Index": "1"}).json()
+    assert (added["Table"], added["Index"]) == ("Contacts", 1)
+    assert values(api.get("/tasks(MyJob)"), "TaskId") == [added["TaskId"], first, second]
+    assert api.put("/tasks", json={"JobName": "MyJob", "TaskId": first, "Index": 9}).json()["Index"] == 3
+    assert values(api.get("/tasks(MyJob)"), "TaskId") == [added["TaskId"], second, first]
+    assert api.put("/tasks", json=added | {"Table": "Leads"}).json()["Query"] == "REPLICATE [Leads]"
+    for wrong in ({"Index": 0}, {"Indx": 1}):
+        assert api.post("/tasks", json={"JobName": "MyJob", "Table": "t"} | wrong).status_code == 400
+
+
+def test_a_start_date_needs_a_check_column(api):
+    start = {"ReplicateStartDate": "2020-01-01"}
+    assert "IncrementalCheckColumns" in api.put("/jobs(MyJob)", json=start).json()["error"]["message"]
+    assert api.post("/jobs", json={"JobName": "empty", **ENDS, **start}).status_code == 201
+    assert api.post("/tasks", json={"JobName": "empty", "Table": "Accounts"}).status_code == 409
+    column = {"OtherCacheOptions": "IncrementalCheckColumns=modified"}
+    assert api.put("/jobs(MyJob)", json=start | column).status_code == 200
+    assert api.put("/jobs(MyJob)", json={"DropTable": True}).status_code == 409
+
+
+def test_each_table_of_a_wildcard_has_a_row_and_warnings_are_told(api, instance):
+    api.post("/jobs", json={"JobName": "all", **ENDS, "Type": "ReplicateAll"}).raise_for_status()
+    answer = api.post("/executeJob", json={"JobName": "all"})
+    assert dict(zip(values(answer, "Query"), values(answer, "Result"), strict=True)) == {
+        None: None,
+        "REPLICATE [Accounts]": "Records affected: 2",
+        "REPLICATE [Contacts]": "Records affected: 1",
+        "REPLICATE [Invoices]": "Records affected: 3",
+    }
+    instance.sql("SourceConnection", "DROP TABLE Contacts")
+    detail = values(api.post("/executeJob", json={"JobName": "all"}), "Detail")[0]
+    assert detail.startswith("Completed; warning: ") and "Contacts" in detail

@@ -80,3 +80,62 @@ def test_the_console_and_a_remote_command_verify_too(instance, call):
     page = instance.admin.get(f"/verifications/{report['run']}").text
     assert "&lt;b&gt;" in page and "Repair all tables" in page
     assert "/actions/verify" in instance.admin.get("/jobs/replica").text
+
+
+def test_the_status_tells_of_the_latest_loads_warnings_and_errors(instance, call):
+    instance.sql("SourceConnection", "DROP TABLE Contacts")
+    instance.succeed("replica")
+    report = call("AnalyzeReplication").json()
+    assert (report["seedingStatus"], len(report["replicationTables"])) == ("CompletedWithWarning", 2)
+    assert "Contacts" in call("ReplicationStatus").json()["warnings"][0]
+    instance.put(JOB | {"tasks": [*JOB["tasks"], {"fail": "broken"}]})
+    instance.service.wait(instance.service.start("replica").batch)
+    assert call("AnalyzeReplication").json()["seedingStatus"] == "CompletedWithError"
+    assert "broken" in call("ReplicationStatus").json()["errors"][0]
+
+
+@pytest.mark.parametrize(
+    ("first", "status", "in_the_end"),
+    [
+        ({"table": "Contacts"}, "Running", "Success"),
+        ({"table": "Contacts", "window": "1d"}, "RunningWithWarnings", "CompletedWithWarning"),
+        ({"table": "Missing"}, "RunningWithErrors", "CompletedWithError"),
+    ],
+)
+def test_the_statuses_of_a_first_load(instance, first, status, in_the_end):
+    started, gate = instance.folder / "started", instance.folder / "gate"
+    wait = {"command": f"touch {started}; until test -e {gate}; do sleep 0.05; done"}
+    instance.put(
+        JOB | {"name": status, "continueOnError": True, "tasks": [first, {"table": "Invoices"}, wait]}
+    )
+    client, id_ = CloudBasic(instance, ADMIN_TOKEN), instance.service.resource("Job", status).uuid
+
+    def analyze():
+        return client.call("AnalyzeReplication", {"replicationId": id_}).json()
+
+    instance.service.start(status)
+    eventually(lambda: started.exists() and analyze()["seedingStatus"] == status)
+    assert analyze()["replicationTables"] == []
+    gate.touch()
+    instance.ended(status)
+    report = analyze()
+    assert report.get("seedingStatus") == in_the_end, report
+    discrepancies = [table["hasDiscrepancies"] for table in report["replicationTables"]]
+    assert discrepancies == ["true" if "Error" in status else "false", "false"]
+
+
+def test_status_latency_and_logs(instance):
+    instance.put(JOB | {"name": "watched"})
+    first, second = instance.succeed("watched"), instance.succeed("watched")
+    client, id_ = CloudBasic(instance, ADMIN_TOKEN), instance.service.resource("Job", "watched").uuid
+    status = client.call("ReplicationStatus", {"Id": id_}).json()
+    assert status.items() >= {"replicationId": id_, "seedingStatus": "Success", "errors": []}.items()
+    latency = client.call("GetLatency", {"replicationId": id_, "Period": 48}).json()
+    assert latency["averageLatencyInSeconds"] == (second.ended_at - first.started_at) / 1000
+    assert "averageLatencyInSeconds" not in client.call("GetLatency", {"Id": id_, "Period": 1e-9}).json()
+    logs = client.call("GetLogs", {"Id": id_}).json()["logs"]
+    assert logs[0]["runId"] == second.id
+    assert any(line["message"].startswith("Invoices: 3 added") for line in logs)
+    xml = client.call("GetLogs", f"<Request><Id>{id_}</Id></Request>", content_type="application/xml")
+    assert len(fromstring(xml.content).findall("Logs/Log")) == len(logs)
+    assert client.call("ReplicationServiceStatus", {}).json()["status"] == "Running"

@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 from tests.support.project import eventually
@@ -230,3 +232,100 @@ def test_a_convention_job_and_its_children_have_schedules_of_their_own(api, inst
 
 def test_a_path_reads_back_as_it_was_sent(api):
     assert create(api, path="/main/Invoices")["transfer"]["source"]["target"] == {"path": "/main/Invoices"}
+
+
+@pytest.mark.parametrize("days", ["everyday", "weekdays", ["monday"], ["monday", "friday"]])
+def test_days_come_back_as_they_were_sent(api, days):
+    job = create(api, schedule={"mode": "auto", "days": days, "start_date": 4_000_000_000})
+    assert job["schedule"]["days"] == days
+    assert (
+        api.patch(f"/jobs/{job['id']}", json={"description": "a"}).json()["job"]["schedule"]["days"] == days
+    )
+
+
+def test_the_days_of_children_come_back_too(api):
+    children = {"schedule": {"days": "everyday"}}
+    job = create(api, path="/", kind="folder_mapping", schedule={"mode": "manual"}, transfer=children)
+    assert job["transfer"]["schedule"]["days"] == "everyday"
+
+
+def test_children_have_a_time_limit_of_their_own(api, instance):
+    children = {"mode": "manual", "max_execution": {"value": 2, "unit": "h"}}
+    own = {"mode": "manual", "max_execution": {"value": 5, "unit": "m"}}
+    job = create(api, "limited", "/", kind="folder_mapping", schedule=own, transfer={"schedule": children})
+    assert job["transfer"]["schedule"].items() >= children.items()
+    instance.succeed("limited")
+    assert instance.document("Job", "limited.Accounts")["timeout"] == "2h"
+    patch(api, job, transfer={"schedule": {"max_execution": None}})
+    instance.succeed("limited")
+    assert instance.document("Job", "limited.Accounts")["timeout"] == "5m"
+
+
+def test_a_clone_keeps_all_that_its_body_does_not_override(api, instance):
+    original = create(api, "first", schedule={"mode": "auto", "days": "monday", "start_date": 4_000_000_000})
+    instance.put(instance.document("Job", "first") | {"retries": 3})
+    changes = {
+        "name": "other",
+        "schedule": {"days": "friday"},
+        "transfer": {"destination": {"target": {"path": "/copied"}}},
+    }
+    clone = api.post(f"/jobs/{original['id']}/clone", json=changes).json()["job"]
+    assert clone["schedule"] == original["schedule"] | {"days": "friday"}
+    assert instance.document("Job", "other")["retries"] == 3
+    assert instance.document("Schedule", "other")["days"] == ["friday"]
+    instance.succeed("other")
+    assert instance.sql("DestinationConnection", "SELECT count(*) FROM copied") == [(3,)]
+    assert api.get(f"/jobs/{original['id']}").json()["job"] == original
+    assert api.post(f"/jobs/{original['id']}/clone").json()["job"]["name"] == "first (copy)"
+    assert "already exists" in api.post(f"/jobs/{original['id']}/clone", json={"name": "other"}).text
+
+
+def test_statistics_items_audit_and_history_of_a_wildcard(api, instance):
+    job = create(api, "everything", path="/*")["id"]
+    instance.put(instance.document("Job", "everything") | {"before": "SELECT 1", "after": "SELECT 2"})
+    instance.succeed("everything")
+    instance.sql("SourceConnection", "DROP TABLE Contacts; DELETE FROM Invoices WHERE id = 1")
+    last = instance.succeed("everything")
+    stats = api.get(f"/transfers/{job}/stats").json()["transfer_stats"]
+    counts = {"files": 5, "added": 6, "updated": 0, "removed": 1}
+    assert (stats["executions"], stats["by_status"]) == (2, {"success": {"destination": counts}})
+    (item,) = api.get("/transfers/items", params={"job": job, "q": "inv"}).json()["item"]
+    assert (item["source"]["path"], item["status"], item["removed"]) == ("/Invoices", "success", 1)
+    assert api.get("/transfers/items.csv", params={"job": job}).text.count("success") == 3
+    entries = api.get("/transfers/auditing", params={"job": job, "execution": "last"}).json()["item"]
+    assert {entry["execution_id"] for entry in entries} == {last.id}
+    assert [entry["message"] for entry in entries if entry["level"] == "warn"] == last.warnings
+    history = csv.DictReader(api.get("/jobs/history.csv", params={"job": job}).text.splitlines())
+    assert [(row["status"], row["changes.added"]) for row in history] == [("warn", "0"), ("completed", "6")]
+    assert api.get("/jobs", params={"node": "a"}).status_code == 400
+
+
+def test_a_line_of_the_log_stays_text_in_a_spreadsheet(api, instance):
+    instance.put({"kind": "Job", "name": "sums", "tasks": [{"name": "=1+1", "command": "true"}]})
+    run = instance.succeed("sums")
+    rows = csv.DictReader(api.get(f"/transfers/auditing.csv?execution={run.id}").text.splitlines())
+    assert [row["message"] for row in rows] == ["'=1+1: done"]
+
+
+def test_the_maximum_bounds_concurrent_transfers(api, instance):
+    def update(**fields):
+        return api.post("/performance/configuration", json=fields)
+
+    assert update(max_concurrent_transfers=9).json()["performance"]["concurrent_transfers"] == 6
+    assert update(concurrent_transfers=10).status_code == 400
+    assert update(max_concurrent_transfers=2).json()["performance"]["max_concurrent_transfers"] == 2
+    assert instance.document("Queue", "default")["concurrency"] == 2
+    cleared = update(concurrent_transfers=None, max_concurrent_transfers=None)
+    assert cleared.json()["performance"] == {"concurrent_transfers": 6}
+
+
+def test_a_paused_scheduler_holds_runs_until_it_is_started(api, instance):
+    create(api)
+    api.post("/performance/configuration", json={"concurrent_transfers": 3})
+    (scheduler,) = api.get("/schedulers").json()["job_schedulers"]
+    assert api.patch(f"/schedulers/{scheduler['id']}?pause=1").json()["job_scheduler"]["status"] == "paused"
+    instance.service.start("orders")
+    assert instance.document("Queue", "default")["concurrency"] == 0
+    assert api.get("/schedulers?active=true").json()["job_schedulers"] == []
+    assert api.patch("/schedulers?start=1").json()["job_schedulers"] == [scheduler]
+    assert instance.ended("orders")[0].status == "SUCCESS"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from reconciler.timing.instants import MINUTE, now, parse_instant
@@ -147,3 +149,78 @@ def test_permissions_as_the_manual_has_them(api, instance):
     )
     grant("job:a*", None)
     assert analyst.client.get("/ScheduleJobs").json() == []
+
+
+def test_an_optimization_job_materializes_a_table_of_a_data_source(api, instance):
+    optimization = api.call("createOptimization", matchDescriptorOrSelectQuery='"SourceConnection.Accounts"')
+    assert api.row("ScheduleJobs", optimization) is None
+    arguments = {"recOptId": optimization, "allowIndexCreation": "ALL", "gatherNativeStats": True}
+    job = api.call("createOptimizationJob", jobName="accounts", retryCounter=2, **arguments)
+    wanted = {"jobType": "recopt", "retryCounter": 2, "disabled": False}
+    assert api.row("ScheduleJobs", job).items() >= wanted.items()
+    assert instance.succeed("accounts").tasks[1].report["tables"][0]["rows"] == 2
+    assert instance.sql("dwh", "SELECT * FROM mat_Accounts") == [(1, 1), (2, 2)]
+    assert "a job already" in api.refusal("createOptimizationJob", **arguments)
+
+
+def test_an_incremental_optimization_replaces_rows_by_identity(api, instance):
+    query = {
+        "matchDescriptorOrSelectQuery": "SELECT id, modified FROM Accounts",
+        "source": "SourceConnection",
+    }
+    optimization = api.call("createOptimization", targetTable="recent", **query)
+    arguments = {"recOptId": optimization, "newRowCheckExpression": '"modified"', "deleteOldData": True}
+    assert "together" in api.refusal("createIncrementalOptimizationJob", **arguments)
+    api.call("createIncrementalOptimizationJob", jobName="recent", identityExpression="id", **arguments)
+    instance.succeed("recent")
+    instance.sql("SourceConnection", "DELETE FROM Accounts; INSERT INTO Accounts VALUES (1, 9)")
+    instance.succeed("recent")
+    assert instance.sql("dwh", "SELECT * FROM recent ORDER BY id") == [(1, 9), (2, 2)]
+
+
+def test_a_statistics_job(api, instance):
+    arguments = {"datasource": "SourceConnection", "gatherColumnCardinalities": False}
+    job = api.call("createGatherStatisticsJob", jobName="stats", excludeTables="Acc.*|Contacts", **arguments)
+    assert api.row("ScheduleJobs", job)["jobType"] == "statistics"
+    assert instance.succeed("stats").tasks[0].report["tables"] == [
+        {"name": "Invoices", "rows": 3, "columns": []}
+    ]
+    assert "excludeTables" in api.refusal("createGatherStatisticsJob", excludeTables="[a-c]+")
+    assert "gatherNetworkStats" in api.refusal("createGatherStatisticsJob", gatherNetworkStats=True)
+
+
+def test_backup_cleanup_and_metrics_jobs(api, instance):
+    backup = api.call("createBackupJob", jobName="save", backupFolder=str(instance.folder / "a"), keep=1)
+    api.call("createSchedule", jobId=backup, type="ONCE")
+    assert instance.ended("save")[0].status == "SUCCESS"
+    (first,) = (instance.folder / "a").iterdir()
+    instance.succeed("save")
+    (second,) = (instance.folder / "a").iterdir()
+    assert second != first
+    api.call("editBackupJob", jobId=backup, backupFolder=str(instance.folder))
+    file = Path(instance.succeed("save").tasks[0].report["file"])
+    assert instance.sql(file.stem, f"SELECT name FROM resources WHERE id = {backup}") == [("save",)]
+    assert api.row("ScheduleJobs", api.call("createCleanupJob", jobName="tidy"))["jobType"] == "cleanup"
+    assert "old runs" in instance.service.logs(str(instance.succeed("tidy").id)).lines[0].message
+    api.call("createPerformanceMetricsJob", jobName="load")
+    assert instance.succeed("load").tasks[0].report["stateBytes"] > 0
+    editor = Sysadmin(instance, instance.service.create_token("ed", ["editor"]).token)
+    assert "only an admin" in editor.refusal("createBackupJob", backupFolder="here")
+
+
+def test_a_job_that_is_triggered_and_does_not_start_says_so(api, instance):
+    disabled, chained, failing = api.job("disabled"), api.job("chained"), api.job("failing", "select nope")
+    instance.succeed("disabled")
+    api.call("enableSchedulerJob", id=disabled, enabled=False)
+    api.call("createSchedule", jobId=disabled, type="INTERVAL", intervl=60)
+    api.call("createSchedule", jobId=chained, type="CHAINED", chainString=f"J{failing}=SUCCESS", atomic=True)
+    api.call("createSchedule", jobId=failing, type="INTERVAL", intervl=60)
+    for job in (disabled, chained):
+        eventually(lambda job=job: api.row("ScheduleJobs", job)["lastExecutionStatus"] == "NOT_STARTED")
+    assert "disabled" in api.row("ScheduleJobs", disabled)["lastExecutionFailureReason"]
+
+
+def test_an_argument_of_another_type_of_schedule_is_refused(api):
+    arguments = {"jobId": api.job("timed"), "type": "CRON", "cronExpression": "0 0 9 1 1 ?"}
+    assert "is for INTERVAL" in api.refusal("createSchedule", intervl=5, **arguments)
+    assert api.call("createSchedule", intervl=0, chainString="", **arguments)

@@ -26,6 +26,8 @@ ONLY_IN_OTHER_OPTIONS = (
     "ExcludeColumns",
     "SoftDelete",
     "EnableHistoryMode",
+    "PageSize",
+    "TransactionSize",
 )
 _SCRIPT_KEYS = ("prejob", "postjob")
 _WHAT_IT_DOES = ("tasks", "defaults", "before", "after", "variables")

@@ -15,6 +15,8 @@ from reconciler.server.cdata.odata import TEXT, Entity, unquoted
 from reconciler.server.cdata.tasks import queries_of
 from reconciler.server.vendors import poll
 from reconciler.service.inventory import MOST_RUNS, Item, RunRecord
+from reconciler.service.views import TaskView
+from reconciler.sql.replicate import write_replicate
 from reconciler.timing.instants import DAY, SECOND, Instant, format_instant, to_datetime
 
 _HISTORY = (
@@ -126,7 +128,15 @@ def _time(instant: Instant | None) -> str | None:
 
 
 def _detail(record: RunRecord) -> str:
-    return record.run.reason or ("Completed" if record.run.ended_at else "Running")
+    detail = record.run.reason or ("Completed" if record.run.ended_at else "Running")
+    return "; ".join([detail, *(f"warning: {warning}" for warning in record.run.warnings)])
+
+
+def _query_of(task: TaskView, job: Runnable, queries: dict[str, str | None]) -> str:
+    """Each table that a wildcard found shows as a statement of its own."""
+    if task.name not in queries and "added" in (task.report or {}) and job.tasks_behind(task.name):
+        return write_replicate({"table": task.name})
+    return queries.get(task.name) or task.name
 
 
 def _rows(job: Item[Runnable], record: RunRecord | None, with_queries: bool) -> list[Entity]:
@@ -147,7 +157,7 @@ def _rows(job: Item[Runnable], record: RunRecord | None, with_queries: bool) -> 
         status = "CANCELED" if task.status == Status.INTERRUPTED else task.status.value
         done = f"Records affected: {task.rows or 0}"
         outcome = {"Status": status, "Detail": task.error or done, "Result": task.error or done}
-        query = {"Query": queries.get(task.name) or task.name, "RunStartDate": _time(task.started_at)}
+        query = {"Query": _query_of(task, job.resource, queries), "RunStartDate": _time(task.started_at)}
         rows.append(own | outcome | query)
     return rows
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from reconciler.errors import NotFound
+from reconciler.errors import NotFound, did_you_mean
 from reconciler.formats.cdata.exporting import masked
 from reconciler.formats.cdata.updating import Definition
 from reconciler.model.jobs import Runnable
@@ -42,12 +42,19 @@ def read(call: Call) -> Entity | str:
 
 def create(call: Call) -> Entity | str:
     job, query = call.job(), _query(call)
-    _change(call, job, query, lambda definition, tasks, _: tasks.append(definition.task(query)))
-    return call.entity(call.query(_PROPERTIES), _entities(call.service.item(job.key))[-1])
+    _check_keys(call)
+    place = _asked_place(call, otherwise=len(job.task_ids), last=len(job.task_ids))
+    _change(call, job, query, lambda definition, tasks, _: tasks.insert(place, definition.task(query)))
+    return call.entity(call.query(_PROPERTIES), _entities(call.service.item(job.key))[place])
 
 
 def update(call: Call) -> Entity | str:
-    job, query = call.job(), _query(call)
+    job = call.job()
+    _check_keys(call)
+    present = _entities(job)[_place(call, job)]
+    new_place = _asked_place(call, otherwise=present["Index"] - 1, last=len(job.task_ids) - 1)
+    only_moves = call.text("Index") and not (call.text("Query") or call.text("Table"))
+    query = None if only_moves else _query(call, present)
 
     def edit(definition: Definition, tasks: Tasks, actual: Actual) -> None:
         place = _place(call, call.service.item(job.key))
@@ -55,11 +62,12 @@ def update(call: Call) -> Entity | str:
         is_needed = any(need.task == name for task in definition.job.tasks for need in task.needs)
         # A default name follows the query, so one that others go by is fixed.
         fixed = {"name": name} if is_needed or name in awaited_tasks(job.key, actual) else {}
-        tasks[place] = definition.requeried(place, query) | fixed
+        if query:
+            tasks[place] = definition.requeried(place, query) | fixed
+        tasks.insert(new_place, tasks.pop(place))
 
-    place = _place(call, job)
     _change(call, job, query, edit)
-    return call.entity(call.query(_PROPERTIES), _entities(call.service.item(job.key))[place])
+    return call.entity(call.query(_PROPERTIES), _entities(call.service.item(job.key))[new_place])
 
 
 def delete(call: Call) -> None:
@@ -80,12 +88,30 @@ def _change(
     change(call.service, job, decide)
 
 
-def _query(call: Call) -> str:
-    if query := call.text("Query"):
-        return query
-    if table := call.text("Table"):
+def _query(call: Call, present: Entity | None = None) -> str:
+    """A task that is sent back has both `Query` and `Table`, and then the one that changed holds."""
+    query, table = call.text("Query"), call.text("Table")
+    has_new_table = present and query == present["Query"] and table != present["Table"]
+    if table and (has_new_table or not query):
         return write_replicate({"table": table})
+    if query:
+        return query
     raise BadRequest("give either `Query` or `Table`")
+
+
+def _check_keys(call: Call) -> None:
+    known = (*_PROPERTIES, "TransformationName", "TransformationId", "WorkspaceId", "RowVersion")
+    for key in call.body:
+        if key.lower() not in map(str.lower, known) and not key.startswith("@"):
+            raise BadRequest(f"unknown key '{key}'{did_you_mean(key, known)}")
+
+
+def _asked_place(call: Call, otherwise: int, last: int) -> int:
+    """`Index` counts from 1. Any past the end means the end."""
+    index = call.number("Index")
+    if index == 0:
+        raise BadRequest("`Index` starts at 1")
+    return otherwise if index is None else min(index - 1, last)
 
 
 def _place(call: Call, job: Item[Runnable]) -> int:

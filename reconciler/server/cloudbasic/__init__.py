@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from reconciler.server.cloudbasic import analysis, keys, replications
+from reconciler.server.cloudbasic import analysis, keys, monitoring, replications
 
 router = APIRouter(include_in_schema=False)
-for module in (analysis, keys, replications):
+for module in (analysis, keys, monitoring, replications):
     router.include_router(module.router)

@@ -10,9 +10,10 @@ from starlette.concurrency import run_in_threadpool
 from reconciler.formats.validation import checked
 from reconciler.model.base import Many
 from reconciler.model.runs import RunOptions
-from reconciler.model.verification import Seeding, TableReport, Verification, VerifyReport
+from reconciler.model.verification import TableReport, Verification, VerifyReport
 from reconciler.server.access import BadRequest, Caller
 from reconciler.server.cloudbasic.encoding import answer, timestamp, wants_xml
+from reconciler.server.cloudbasic.monitoring import COMPLETED, COMPLETED_WITH_ERROR, seeding_status
 from reconciler.server.cloudbasic.replications import replication
 from reconciler.server.cloudbasic.routing import Parameters, SignedRoute
 from reconciler.server.vendors import Arguments, poll
@@ -23,13 +24,6 @@ router = APIRouter(prefix="/api", route_class=SignedRoute)
 
 _ROOT = "AnalyzeReplicationResponse"
 _LISTED_NAME = re.compile(rf"(?:{QUOTED}|[^,])+")
-_SEEDING = {
-    Seeding.NOT_STARTED: "NotStarted",
-    Seeding.RUNNING: "Running",
-    Seeding.SUCCESS: "Success",
-    Seeding.FAILED: "Failed",
-    Seeding.CANCELLED: "Canceled",
-}
 
 
 class _PreciseCounts(Arguments):
@@ -84,12 +78,14 @@ class _Reseeding(_Table):
 async def analyze(service: Caller, parameters: Parameters, request: Request) -> Response:
     seeding, run = await run_in_threadpool(_start, service, checked(_Analysis, parameters))
     if run is None:
-        fields = {"RequestTimestamp": timestamp(service.clock()), "SeedingStatus": _SEEDING[seeding]}
+        fields = {"RequestTimestamp": timestamp(service.clock()), "SeedingStatus": seeding}
         return answer(request, _ROOT, {**fields, "ReplicationTables": []})
     report = await poll(lambda: service.verification(run), lambda seen: seen.is_finished, None)
-    if error := report.error or "; ".join(f"{t.name}: {t.error}" for t in report.tables if t.error):
-        raise BadRequest(error)
-    return answer(request, _ROOT, _report(report, wants_xml(request)))
+    errors = "; ".join(f"{table.name}: {table.error}" for table in report.tables if table.error)
+    # After a load with errors, a table that cannot be counted is a finding.
+    if report.error or (errors and seeding != COMPLETED_WITH_ERROR):
+        raise BadRequest(report.error or errors)
+    return answer(request, _ROOT, _report(report, seeding, wants_xml(request)))
 
 
 @router.post("/ReseedTable")
@@ -112,27 +108,29 @@ def reseed_table_status(service: Caller, parameters: Parameters, request: Reques
     return answer(request, "ReseedTableStatusResponse", {"IsRunning": bool(under_way)})
 
 
-def _start(service: Service, asked: _Analysis) -> tuple[Seeding, int | None]:
-    """There is no report until the first load has succeeded."""
-    job = replication(service, asked.replication_id).key.label
+def _start(service: Service, asked: _Analysis) -> tuple[str, int | None]:
+    """There is no report until the first load has been completed."""
+    job = replication(service, asked.replication_id)
     options = RunOptions(verify=asked.in_our_terms())
-    seeding = service.seeding(job)
-    return seeding, service.start_verifying(job, options).id if seeding is Seeding.SUCCESS else None
+    seeding = seeding_status(service, job)
+    return seeding, service.start_verifying(job.key.label, options).id if seeding in COMPLETED else None
 
 
-def _report(report: VerifyReport, is_xml: bool) -> dict[str, Any]:
+def _report(report: VerifyReport, seeding: str, is_xml: bool) -> dict[str, Any]:
+    # A table that has left the source was not compared, and must not pass for one that agrees.
+    tables = [table for table in report.tables if table.source_count is not None or table.error]
     is_staged = any(table.final_count is not None for table in report.tables)
     return {
         "RequestTimestamp": timestamp(report.requested_at),
-        "SeedingStatus": _SEEDING[report.seeding_status],
+        "SeedingStatus": seeding,
         "LastSuccessfulCtEndTime": timestamp(report.last_success_at),
         "LastSuccessfulRedshiftEndTime": timestamp(report.final_success_at) if is_staged else None,
-        "Tables" if is_staged else "ReplicationTables": [_table(t, is_staged, is_xml) for t in report.tables],
+        "Tables" if is_staged else "ReplicationTables": [_table(t, is_staged, is_xml) for t in tables],
     }
 
 
 def _table(table: TableReport, is_staged: bool, is_xml: bool) -> dict[str, Any]:
-    name = TableName.parse(table.name if table.is_query else table.source)
+    name = TableName.parse(table.name if table.is_query else table.source or table.name)
     tracking = ("Excluded from Change Tracking", "OK for Change Tracking") if is_xml else ("No", "Yes")
     return {
         "Name": f"{bracket(name.schema or 'dbo')}.{bracket(name.name)}",
@@ -143,6 +141,7 @@ def _table(table: TableReport, is_staged: bool, is_xml: bool) -> dict[str, Any]:
         "RedshiftCount": table.final_count,
         "RedshiftPendingChanges": table.final_pending_changes,
         # These two are text in CloudBasic's JSON.
-        "HasDiscrepancies": str(table.has_discrepancies).lower(),
+        "HasDiscrepancies": str(table.has_discrepancies or bool(table.error)).lower(),
         "IsReseeding": str(table.is_reseeding).lower(),
+        "Error": table.error,
     }

@@ -13,7 +13,14 @@ from fastapi.responses import JSONResponse
 from reconciler.server.access import BadRequest
 from reconciler.timing.instants import Instant, to_datetime
 
-_ITEMS = {"Errors": "Error", "Replications": "Replication", "ReplicationTables": "Table", "Tables": "Table"}
+_ITEMS = {
+    "Errors": "Error",
+    "Warnings": "Warning",
+    "Logs": "Log",
+    "Replications": "Replication",
+    "ReplicationTables": "Table",
+    "Tables": "Table",
+}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _PADDING = re.compile(r"(?<= )0")
 

@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter
 
-from reconciler.server.dryviq import connect, executions, jobs, platform
+from reconciler.server.dryviq import connect, executions, jobs, platform, queues, transfers
 
 router = APIRouter(include_in_schema=False)
+router.include_router(connect.open_router)
 # `/jobs/history` comes before `/jobs/{id}`.
-for each in (connect.open_router, connect.router, executions.router, jobs.router, platform.router):
-    router.include_router(each)
+for module in (connect, executions, jobs, platform, queues, transfers):
+    router.include_router(module.router)

@@ -95,11 +95,11 @@ class JobBody(Block):
     def children_fields(self) -> dict[str, Any]:
         return _timing(self.transfer.schedule or DryvIqSchedule(), None)
 
-    @model_validator(mode="after")
-    def _has_one_time_limit(self) -> Self:
-        if self.is_convention and self.transfer.schedule and self.transfer.schedule.max_execution:
-            raise FieldError("children have their parent's limit", "transfer", "schedule", "max_execution")
-        return self
+    def convention_fields(self) -> dict[str, Any]:
+        """Those of the task that keeps the children, but for their schedule."""
+        return {
+            "childTimeout": (self.transfer.schedule or DryvIqSchedule()).in_our_format(None).get("timeout")
+        }
 
 
 def _timing(theirs: DryvIqSchedule, stop_policy: StopPolicy | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from reconciler.errors import Invalid, ReconcileError
-from reconciler.formats.dryviq import VENDOR, blocks_of
+from reconciler.formats.dryviq import VENDOR, DryvIqSchedule, blocks_of
 from reconciler.formats.patching import with_changes
 from reconciler.formats.validation import checked
 from reconciler.model.jobs import Runnable
@@ -60,7 +60,10 @@ class Definition(NamedTuple):
                 if parts[0] in sent and self._meaning(as_sent) == self._meaning(body):
                     body = as_sent
         if job.convention:
-            childrens = blocks_of(job.convention.schedule, 0)["schedule"]
+            childrens = blocks_of(job.convention.schedule, job.convention.child_timeout or 0)["schedule"]
+            days = sent.get("childrens_days", {})
+            if DryvIqSchedule.model_validate(days).normal_days == job.convention.schedule.days:
+                childrens |= days
             body["transfer"] = body["transfer"] | {"schedule": childrens}
         return body
 
@@ -76,14 +79,18 @@ class Definition(NamedTuple):
             raise BadRequest("the kind can be set only when a job is created")
         for role, side in (("source", after.transfer.source), ("destination", after.transfer.destination)):
             is_moved = side and side.target.path and side.target.table != table_of(job, role)
-            if side and (is_moved or _connection(service, side) != job.connections.get(role)):
+            if side and (is_moved or connection_of(service, side) != job.connections.get(role)):
                 raise BadRequest(f"the {role} can be set only when a job is created")
         key = Key.parse("Job", after.name, job.project)
         document = with_changes(job.plain(), before.job_fields(), after.job_fields())
         defaults = with_changes(document.pop("defaults", {}), before.defaults(), after.defaults())
         document |= {"defaults": defaults} if defaults else {}
         if job.convention:
-            task = document["tasks"][job.tasks.index(job.convention)]
+            place = job.tasks.index(job.convention)
+            task = with_changes(
+                document["tasks"][place], before.convention_fields(), after.convention_fields()
+            )
+            document["tasks"][place] = task
             timing = job.convention.schedule.model_dump(mode="json", exclude_defaults=True)
             task["schedule"] = with_changes(timing, before.children_fields(), after.children_fields())
         schedules = {each.key: each.plain() for each in self.schedules}
@@ -118,6 +125,7 @@ def created(service: Service, body: JobBody, actual: Actual) -> Edits:
         task = {
             "children": table if "*" in table else f"{table}.*".lstrip("."),
             "schedule": body.children_fields(),
+            **body.convention_fields(),
         }
         defaults["schema"] = to or None
     fields = body.job_fields() | {"defaults": with_changes({}, {}, defaults) or None}
@@ -125,8 +133,8 @@ def created(service: Service, body: JobBody, actual: Actual) -> Edits:
         "kind": "Job",
         "project": key.project,
         "name": key.name,
-        "source": reference(key.project, _connection(service, source)),
-        "destination": reference(key.project, _connection(service, destination)),
+        "source": reference(key.project, connection_of(service, source)),
+        "destination": reference(key.project, connection_of(service, destination)),
         "tasks": [task],
     }
     return Edits(
@@ -158,10 +166,12 @@ def _to_keep(body: JobBody) -> dict[str, Any]:
         "schedule": {"mode": schedule.mode} | schedule.model_dump(mode="json", exclude_unset=True),
         "stop_policy": body.stop_policy.model_dump(exclude_unset=True) if body.stop_policy else {},
     }
+    if body.is_convention and body.transfer.schedule:
+        kept["childrens_days"] = body.transfer.schedule.model_dump(include={"days"}, exclude_unset=True)
     return {VENDOR: kept}
 
 
-def _connection(service: Service, side: Side) -> Key:
+def connection_of(service: Service, side: Side) -> Key:
     """Its `id` may be a name too."""
     text = side.connection.id or side.connection.name
     if not text:

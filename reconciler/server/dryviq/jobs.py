@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -17,9 +18,10 @@ from reconciler.model.runs import Status
 from reconciler.model.states import Actual
 from reconciler.server.access import BadRequest, Caller
 from reconciler.server.dryviq.bodies import READ_ONLY, JobBody, patched
+from reconciler.server.dryviq.cloning import cloned
 from reconciler.server.dryviq.definitions import Definition, created, table_of
 from reconciler.server.dryviq.executions import execution_of
-from reconciler.server.dryviq.routing import Page, Route, envelope, hex_id
+from reconciler.server.dryviq.routing import Page, Route, check_query, envelope, hex_id, verb_in
 from reconciler.server.vendors import JsonObject, existing, schedules_for
 from reconciler.service.controlling import NothingToCancel
 from reconciler.service.editing import Edits
@@ -30,8 +32,8 @@ from reconciler.timing.instants import SECOND
 router = APIRouter(prefix="/v1", route_class=Route)
 
 _VERBS = ("start", "pause", "resume", "cancel")
+_FILTERS = ("q", "kind", "status", "active", "sort", "parent")
 _VERB_BY_STATUS = {"start": "start", "paused": "pause", "resume": "resume", "cancel": "cancel"}
-_PLAIN_OPTIONS = frozenset(("fields", "include", "offset", "limit"))
 
 
 @dataclass
@@ -68,7 +70,8 @@ Filters = Annotated[_Filters, Depends()]
 
 
 @router.get("/jobs")
-def list_jobs(service: Caller, filters: Filters, page: Page) -> dict[str, Any]:
+def list_jobs(service: Caller, filters: Filters, page: Page, request: Request) -> dict[str, Any]:
+    check_query(request, _FILTERS)
     return page.of("jobs", filters.jobs(), partial(_shown, service))
 
 
@@ -93,7 +96,7 @@ def create_job(service: Caller, body: JsonObject) -> dict[str, Any]:
 @router.patch("/jobs")
 def control_jobs(service: Caller, filters: Filters, page: Page, request: Request) -> dict[str, Any]:
     """Without a filter it means every job, so one that we do not know is refused."""
-    verb = _verb(request, known=frozenset(vars(filters)))
+    verb = verb_in(request, _VERBS, _FILTERS)
     if verb is None:
         raise BadRequest(f"say what to do with the jobs: {', '.join(f'{verb}=1' for verb in _VERBS)}")
     jobs = filters.jobs()
@@ -111,7 +114,7 @@ def get_job(service: Caller, job_id: str) -> dict[str, Any]:
 
 @router.patch("/jobs/{job_id}")
 def patch_job(service: Caller, job_id: str, body: JsonObject, request: Request) -> dict[str, Any]:
-    verb = _verb(request) or _VERB_BY_STATUS.get(str(body.get("status")))
+    verb = verb_in(request, _VERBS) or _VERB_BY_STATUS.get(str(body.get("status")))
     if patch := _definition_in(body):
         _change(service, job_id, lambda present: patched(present, _with_own_schedule(patch, present)))
     if verb:
@@ -123,6 +126,20 @@ def patch_job(service: Caller, job_id: str, body: JsonObject, request: Request) 
 def replace_job(service: Caller, job_id: str, body: JsonObject) -> dict[str, Any]:
     _change(service, job_id, lambda present: {"name": present["name"]} | _definition_in(body))
     return _answer(service, job_id)
+
+
+@router.post("/jobs/{job_id}/clone", status_code=201)
+def clone_job(service: Caller, job_id: str, body: JsonObject) -> dict[str, Any]:
+    """The body overrides the original's fields."""
+    original = service.item_with_uuid("Job", job_id).key
+    key = Key.parse("Job", str(body.pop("name", None) or f"{original.name} (copy)"), original.project)
+
+    def decide(actual: Actual) -> Edits:
+        definition = Definition(existing(actual, original), schedules_for(original, actual))
+        return cloned(service, definition, key, _with_own_schedule(deepcopy(body), definition.body()), actual)
+
+    service.edit(decide)
+    return _answer(service, service.item(key).uuid, 201)
 
 
 @router.delete("/jobs/{job_id}")
@@ -158,13 +175,6 @@ def _change(service: Service, job_id: str, new_body: Callable[[dict[str, Any]], 
         return definition.changed_to(service, new_body(definition.body()), actual)
 
     service.edit(decide)
-
-
-def _verb(request: Request, known: frozenset[str] = frozenset()) -> str | None:
-    query = request.query_params
-    for name in query.keys() - known - _PLAIN_OPTIONS - set(_VERBS):
-        raise BadRequest(f"`{name}` is not supported")
-    return next((verb for verb in _VERBS if query.get(verb, "0").lower() not in ("0", "false")), None)
 
 
 def _control(service: Service, job: Item[Runnable], verb: str) -> None:

@@ -1,6 +1,8 @@
 """Its access tokens, envelopes and errors."""
 
-from collections.abc import Callable, Sequence
+import csv
+import io
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -8,13 +10,16 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from reconciler.errors import ReconcileError
-from reconciler.server.access import GuardedRoute, admit, challenge, token_in_header
+from reconciler.server.access import BadRequest, GuardedRoute, admit, challenge, token_in_header
 from reconciler.server.vendors import reasons
 from reconciler.service.service import Service
 
 T = TypeVar("T")
 
 SESSION_PREFIX = "session."
+
+_LONGEST_PAGE = 10_000
+_PLAIN_OPTIONS = frozenset(("fields", "include", "offset", "limit"))
 
 
 class Route(GuardedRoute):
@@ -34,6 +39,35 @@ def envelope(kind: str, content: Any, status: int = 200, **rest: Any) -> dict[st
     return {"status": status, "type": kind, kind: content, **rest}
 
 
+def as_csv(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> Response:
+    """A column like `source.path` is a field of an inner object."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row, column) for column in columns] for row in rows)
+    return Response(text.getvalue().encode(errors="replace"), media_type="text/csv")
+
+
+def _cell(value: Any, column: str) -> Any:
+    for name in column.split("."):
+        value = (value or {}).get(name)
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def check_query(request: Request, known: Iterable[str]) -> None:
+    """A filter that we ignored would widen the call."""
+    for name in request.query_params.keys() - _PLAIN_OPTIONS - set(known):
+        raise BadRequest(f"`{name}` is not supported")
+
+
+def verb_in(request: Request, verbs: Sequence[str], filters: Iterable[str] = ()) -> str | None:
+    """The one that the query asks for, as in `?start=1`."""
+    check_query(request, (*verbs, *filters))
+    query = request.query_params
+    return next((verb for verb in verbs if query.get(verb, "0").lower() not in ("0", "false")), None)
+
+
 def hex_id(uuid: str) -> str:
     return uuid.replace("-", "")
 
@@ -42,7 +76,12 @@ def hex_id(uuid: str) -> str:
 class _Page:
     request: Request
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0
-    limit: Annotated[int, Query(ge=0, le=10_000)] = 100
+    limit: Annotated[int, Query(ge=0, le=_LONGEST_PAGE)] = 100
+
+    def for_download(self, everything: Sequence[T]) -> Sequence[T]:
+        """A file has no next page, so without a limit it holds as much as a page can."""
+        limit = self.limit if "limit" in self.request.query_params else _LONGEST_PAGE
+        return everything[self.offset : self.offset + limit]
 
     def of(
         self, kind: str, everything: Sequence[T], show: Callable[[Sequence[T]], list[dict[str, Any]]]

@@ -10,7 +10,7 @@ from reconciler.errors import NotFound, ReconcileError, did_you_mean
 from reconciler.formats.validation import checked
 from reconciler.server.access import BadRequest, Caller, GuardedRoute, challenge
 from reconciler.server.vendors import Json, reasons
-from reconciler.server.virtuality import administration, jobs, schedules, tables
+from reconciler.server.virtuality import administration, jobs, optimizations, schedules, tables, upkeep
 from reconciler.server.virtuality.procedure import Procedure
 
 T = TypeVar("T")
@@ -18,6 +18,14 @@ T = TypeVar("T")
 _MOST_CALLS = 1000
 _PROCEDURES: dict[str, type[Procedure]] = {
     "createSQLJob": jobs.CreateSqlJob,
+    "createOptimization": optimizations.CreateOptimization,
+    "createOptimizationJob": optimizations.CreateOptimizationJob,
+    "createIncrementalOptimizationJob": optimizations.CreateIncrementalOptimizationJob,
+    "createGatherStatisticsJob": upkeep.CreateStatisticsJob,
+    "createCleanupJob": upkeep.CreateCleanupJob,
+    "createPerformanceMetricsJob": upkeep.CreateMetricsJob,
+    "createBackupJob": upkeep.CreateBackupJob,
+    "editBackupJob": upkeep.EditBackupJob,
     "changeSQLJob": jobs.ChangeSqlJob,
     "changeJobParameters": jobs.ChangeJobParameters,
     "enableSchedulerJob": jobs.EnableJob,

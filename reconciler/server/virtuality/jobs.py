@@ -49,25 +49,23 @@ class _Parameters(Procedure):
         return {name: value for name, value in ours.items() if value is not None}
 
 
-class CreateSqlJob(_Parameters):
-    script: str
+class NewJob(_Parameters):
+    """The arguments that every procedure takes which creates a job."""
+
     description: str = ""
     job_name: str | None = None
     uuid: str | None = None
-    connection: str | None = None
-    """Ours: Virtuality is one database itself, where we have many."""
 
-    def call(self, service: Service) -> Rows:
-        key = Key.parse("Job", self.job_name or f"sql-job-{secrets.token_hex(4)}")
-        connection = self.connection or reference(key.project, _default_connection(service, key.project))
+    def key(self, kind_of_job: str) -> Key:
+        return Key.parse("Job", self.job_name or f"{kind_of_job}-job-{secrets.token_hex(4)}")
+
+    def create(self, service: Service, key: Key, definition: dict[str, Any]) -> Rows:
         document = {
-            "kind": "Transformation",
             "project": key.project,
             "name": key.name,
             "description": self.description,
-            "connection": connection,
-            "tasks": [{"name": "script", "sql": _statements(self.script)}],
             "owner": service.user,
+            **definition,
             **self.fields(),
         }
 
@@ -77,6 +75,21 @@ class CreateSqlJob(_Parameters):
 
         service.edit(decide)
         return [{"jobid": service.item(key).id}]
+
+
+class CreateSqlJob(NewJob):
+    script: str
+    connection: str | None = None
+    """Ours: Virtuality is one database itself, where we have many."""
+
+    def call(self, service: Service) -> Rows:
+        key = self.key("sql")
+        definition = {
+            "kind": "Transformation",
+            "connection": self.connection or default_connection(service, key.project),
+            "tasks": [{"name": "script", "sql": _statements(self.script)}],
+        }
+        return self.create(service, key, definition)
 
 
 class ChangeJobParameters(_Parameters):
@@ -129,12 +142,13 @@ class DeleteJob(_OnOneJob):
         return []
 
 
-def _default_connection(service: Service, project: str) -> Key:
+def default_connection(service: Service, project: str) -> str:
+    """The analytical storage, as a job of that project names it."""
     for place in dict.fromkeys((project, DEFAULT_PROJECT)):
         keys = [item.key for item in service.items("Connection", project=place)]
         for key in keys:
             if key.name == ANALYTICAL_STORAGE or len(keys) == 1:
-                return key
+                return reference(project, key)
     raise ReconcileError(
-        f"say where the script runs: pass `connection`, or declare one named {ANALYTICAL_STORAGE}"
+        f"say where the job runs: pass `connection`, or declare one named {ANALYTICAL_STORAGE}"
     )

@@ -59,6 +59,7 @@ class CreateSchedule(Procedure):
     uuid: str | None = None
 
     def call(self, service: Service) -> Rows:
+        self._check_arguments_fit_type()
         job = look_up(service, "Job", self.job_id, self.job_uuid)
         project, name = job.key.project, self.schedule_name or f"{job.key.name[:240]}-{secrets.token_hex(4)}"
         key = Key(project, "Schedule", name)
@@ -85,6 +86,17 @@ class CreateSchedule(Procedure):
 
         service.edit(decide)
         return [{"id": service.item(key).id}]
+
+    def _check_arguments_fit_type(self) -> None:
+        """Export scripts pass every argument, with 0 or nothing for those of other types."""
+        for name, value, own_type in (
+            ("intervl", self.intervl, Type.INTERVAL),
+            ("cronExpression", self.cron_expression, Type.CRON),
+            ("chainString", self.chain_string, Type.CHAINED),
+            ("chainedToScheduleId", self.chained_to_schedule_id, Type.CHAINED),
+        ):
+            if value and self.type is not own_type:
+                raise ReconcileError(f"{name} is for {own_type} schedules, and this one is {self.type}")
 
     def _trigger(self, service: Service, project: str) -> dict[str, Any]:
         start = _in_minutes(service, self.start_delay)

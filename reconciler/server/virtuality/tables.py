@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from reconciler.model.jobs import Runnable
 from reconciler.model.resource import Key
 from reconciler.model.roles import ADMIN
 from reconciler.model.schedules import Schedule
+from reconciler.model.table_tasks import Materialize, Statistics
+from reconciler.model.upkeep import UpkeepTask
 from reconciler.server.virtuality.jobs import script_of
+from reconciler.server.virtuality.optimizations import awaits_its_job
 from reconciler.server.virtuality.procedure import VENDOR, Rows, uuid_of
 from reconciler.server.virtuality.schedules import CONDITIONS, Type
 from reconciler.service.inventory import Item, JobState
@@ -17,7 +21,8 @@ _WORDS = {on: word for word, on in CONDITIONS.items()}
 
 
 def jobs(service: Service) -> Rows:
-    return list(map(_job_row, service.job_states(service.items("Job"))))
+    items = [item for item in service.items("Job") if not awaits_its_job(item.stored)]
+    return list(map(_job_row, service.job_states(items)))
 
 
 def schedules(service: Service) -> Rows:
@@ -31,13 +36,15 @@ def _in(unit: Millis, duration: Millis) -> float:
 
 
 def _job_row(state: JobState) -> dict[str, Any]:
-    job, latest = state.job.resource, state.live or state.last
+    job, latest = state.job.resource, state.latest
+    status = state.live.run.status if state.live else latest and latest.status
+    reason = latest.reason if latest and latest.ended_at else state.last and state.last.run.reason
     script = script_of(job)
     return {
         "id": state.job.id,
         "uuid": uuid_of(state.job),
         "jobName": job.key.label,
-        "jobType": "sql" if script else "custom",
+        "jobType": "sql" if script else _job_type(job),
         "description": job.description,
         "script": script,
         "disabled": not job.enabled,
@@ -48,9 +55,20 @@ def _job_row(state: JobState) -> dict[str, Any]:
         "runTimeout": _in(MINUTE, job.timeout),
         "owner": state.job.stored.owner or ADMIN,
         "runAs": job.run_as,
-        "lastExecutionStatus": latest and latest.run.status,
-        "lastExecutionFailureReason": state.last and state.last.run.reason,
+        "lastExecutionStatus": status,
+        "lastExecutionFailureReason": reason,
     }
+
+
+def _job_type(job: Runnable) -> str:
+    match job.tasks:
+        case [Materialize()] | [Materialize(), Statistics()]:
+            return "recopt"
+        case [Statistics()]:
+            return "statistics"
+        case [UpkeepTask() as task]:
+            return task.upkeep
+    return "custom"
 
 
 def _type(item: Item[Schedule]) -> Type:
