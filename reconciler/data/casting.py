@@ -1,10 +1,8 @@
 """Gives batches the types of their destination columns, and says which value does not fit."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,8 +13,9 @@ from reconciler.data.connector import ValueLimits
 from reconciler.data.drift import Pair
 from reconciler.data.tables import Table
 from reconciler.errors import TaskError
-from reconciler.model.column_types import Kind
+from reconciler.model.column_types import NUMERIC, Kind
 from reconciler.model.replicate import LOCAL_ZONE, Replicate, Unfit
+from reconciler.timing.zones import local_zone
 
 _LONGEST_VALUE_SHOWN = 60
 _ENDS_IN_A_ZONE = re.compile(r":[\d.]+ ?(Z|[-+]\d\d(:?\d\d)?)'$")
@@ -26,7 +25,7 @@ _QUOTE = "'"
 class Caster:
     def __init__(self, task: Replicate, table: Table, pairs: Sequence[Pair], limits: ValueLimits) -> None:
         self._task, self._table, self._pairs, self._limits = task, table, pairs, limits
-        self._zone = _local_zone() if task.timezone == LOCAL_ZONE else task.timezone
+        self._zone = local_zone() if task.timezone == LOCAL_ZONE else task.timezone
         self._rows_before = 0
         self.notes: Counter[str] = Counter()
         """How many values were changed on request, by what happened to them."""
@@ -91,6 +90,8 @@ class Caster:
         if self._zone and origin.kind is Kind.TIMESTAMPTZ:
             instants = conform(values, origin, ValueLimits(), origin)
             values = pc.local_timestamp(instants.cast(pa.timestamp("us", self._zone)))
+        if pair.source.is_guess and origin.kind is Kind.DOUBLE:
+            origin = NUMERIC  # Among its floats may be an integer that no float holds.
         values = conform(values, pair.target.type, self._limits, origin)
         if (
             pair.target.alters
@@ -131,7 +132,7 @@ def _shown(value: pa.Array) -> str:
         text = value.cast(pa.string())[0].as_py()
     except UNFIT:
         return repr(value[0].as_py())[:_LONGEST_VALUE_SHOWN]
-    if pa.types.is_temporal(value.type) and _is_remote(value):
+    if (pa.types.is_date(value.type) or pa.types.is_timestamp(value.type)) and _is_remote(value):
         return "an infinite or remote date"
     is_number = pa.types.is_integer(value.type) or pa.types.is_floating(value.type)
     return str(text) if is_number else repr(text and text[:_LONGEST_VALUE_SHOWN])
@@ -144,9 +145,3 @@ def _is_remote(value: pa.Array) -> bool:
     except (OverflowError, ValueError):
         return not (pa.types.is_timestamp(value.type) and value.type.unit == "ns")
     return False
-
-
-def _local_zone() -> str:
-    return os.environ.get("TZ", "").lstrip(":") or (
-        str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2] or "UTC"
-    )

@@ -39,7 +39,7 @@ def check_task(task: Replicate, name: str, session: Session) -> None:
         session.join_snapshot(source)
         loads = loads_of(name, task, source, session)
         job_loads(session).check(loads, source, destination)
-        for load in loads:
+        for load in job_loads(session).parents_first(loads, destination, refuses_cycles=True):
             source.read_files_as(load.task.csv)
             until_guessed_right(partial(_check_table, load.task, source, destination, session))
             source.release_tables()

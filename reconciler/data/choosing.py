@@ -12,13 +12,14 @@ from reconciler.data.partitions import Slice
 from reconciler.data.session import Session
 from reconciler.data.tables import Column, Selection, Table
 from reconciler.errors import TaskError, did_you_mean
-from reconciler.model.column_types import TEXT, Kind, Type, parse_type
+from reconciler.model.column_types import MOMENTS, TEXT, Kind, Type, parse_type
 from reconciler.model.connections import without_credentials
-from reconciler.model.replicate import Deletes, Mode, Replicate
+from reconciler.model.replicate import LOCAL_ZONE, Deletes, Mode, Replicate
 from reconciler.model.variables import PLACEHOLDER
 from reconciler.sql.lexing import statements
 from reconciler.sql.names import TableName
 from reconciler.sql.variables import substitute
+from reconciler.timing.zones import local_zone
 
 
 class Choice(NamedTuple):
@@ -41,6 +42,8 @@ class Choice(NamedTuple):
     basis: dict[str, str]
     """A digest of each part of the task whose change reloads the table, by the name that a plan gives it."""
     partition: tuple[Slice, ...]
+    source: str
+    """A digest of which database and tables are read."""
     filter: str
     """A digest of which rows are read in this run."""
     has_variable_filter: bool
@@ -86,6 +89,8 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
     table = source_table(task, source, session)
     if not table.columns:
         raise TaskError(f"{table.name} has no columns to copy")
+    if not (task.columns or table.query):
+        source.check_sees_all_columns(table)
     excluded = excluded_columns(task, table)
     columns = [c for c in map(table.require, task.columns) if c not in excluded] if task.columns else []
     columns = columns or [column for column in table.columns if column not in excluded]
@@ -111,7 +116,7 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
     mode = _mode(task, table, bool(key), cursor, names)
     where: tuple[str, ...] = (_translated(task.where, task, table, source, session),) if task.where else ()
     partition = tuple(
-        Slice(find(name), session.variables.expand(value), session.options.timezone)
+        _slice(find(name), session.variables.expand(value), types, task, source, session)
         for name, value in task.partition.items()
     )
     for column, *_ in partition:
@@ -151,9 +156,26 @@ def choose(task: Replicate, source: Connector, session: Session) -> Choice:
             ).items()
         },
         partition=partition,
+        source=digest([facts[0], table.reads if table.query else table.name])[:8],
         filter=digest(facts[:3])[:8],
         has_variable_filter=any(PLACEHOLDER.search(text or "") for text in filters),
     )
+
+
+def _slice(
+    column: Column, value: str, types: dict[str, Type], task: Replicate, source: Connector, session: Session
+) -> Slice:
+    """The source picks the slice's rows before they are converted, so it must read the value as we do."""
+    converted = types.get(column.name, column.type)
+    if source.dialect == "sqlite" and converted.kind in MOMENTS:  # It compares any text as a time.
+        column = column._replace(type=converted)
+    elif converted.kind is not column.type.kind and not (converted.is_number and column.type.is_number):
+        raise TaskError(
+            f"the source cannot pick the partition's rows by {column.name}, since `types` changes it from "
+            f"{column.type} to {converted}; convert it in a `query` instead"
+        )
+    wall_zone = local_zone() if task.timezone == LOCAL_ZONE else task.timezone or "UTC"
+    return Slice(column, value, session.options.timezone, wall_zone)
 
 
 def digest(facts: object) -> str:

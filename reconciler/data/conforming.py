@@ -33,6 +33,7 @@ _TIME_OF_DAY = r"^(([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?|24:00:00(\.0
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _NEAREST = decimal.Context(prec=200, rounding=decimal.ROUND_HALF_UP)
 _DIGITS_OF_A_FLOAT = 15
+_FLOAT_DIGITS = {Kind.REAL: 6, Kind.DOUBLE: _DIGITS_OF_A_FLOAT}
 _EXACTLY = decimal.Context(prec=100, traps=[decimal.Inexact, decimal.InvalidOperation, decimal.Overflow])
 
 
@@ -48,7 +49,13 @@ def conform(values: pa.Array, type_: Type, limits: ValueLimits, origin: Type) ->
     """`origin` is the type that the values are declared with, which spares some checks."""
     if (origin.kind, type_.kind) == (Kind.TIMESTAMPTZ, Kind.TIMESTAMP):
         values = _cast(values, arrow_type(origin))  # Without a zone of its own, a column holds UTC.
-    values = _cast(values, arrow_type(type_))
+    given, values = values, _cast(values, arrow_type(type_))
+    if (
+        type_.kind in _FLOAT_DIGITS
+        and origin.kind not in _FLOAT_DIGITS
+        and not pa.types.is_floating(given.type)
+    ):
+        _check_digits_kept(given.cast(pa.string()), values, _FLOAT_DIGITS[type_.kind])
     if values.null_count < len(values):
         _check(values, type_, limits, origin)
     return values
@@ -102,6 +109,18 @@ def _fits_a_float(number: decimal.Decimal) -> bool:
         return False
     is_integer = number == number.to_integral_value() and -(2**63) <= number < 2**63
     return is_integer or decimal.Decimal(repr(float(number))) == number
+
+
+def _check_digits_kept(text: pa.Array, floats: pa.Array, safe_digits: int) -> None:
+    """A float keeps so many digits of any number, and more only of one that was printed from it."""
+    is_long = pc.greater(pc.binary_length(text), safe_digits)
+    in_doubt = pc.and_(is_long, pc.not_equal(text, floats.cast(pa.string())))
+    for written, value in zip(
+        text.filter(in_doubt).to_pylist(), floats.filter(in_doubt).to_pylist(), strict=True
+    ):
+        number = decimal.Decimal(written).normalize(_NEAREST)
+        if number.is_finite() and decimal.Decimal(f"{value:.{len(number.as_tuple().digits)}g}") != number:
+            raise ValueError("it would be rounded")
 
 
 def _check_fit_floats(values: pa.Array) -> None:

@@ -86,7 +86,13 @@ class Cursor:
         before = self._parse(saved.top or saved.position)
         if before is None or saved.is_unfinished:
             return False
-        return self.top is None or type(self.top) is not type(before) or self.top < before  # type: ignore[operator]
+        top = self._extreme("max") if self.top is None else self.top
+        return top is None or type(top) is not type(before) or top < before  # type: ignore[operator]
+
+    def beyond(self, saved: State) -> str | None:
+        """A condition that no row met at the last load, if there is one."""
+        top = self._parse(saved.top)
+        return None if top is None or self._kind is Kind.TEXT else self._compared(">", top)
 
     def after(self, saved: State) -> str:
         """The condition for the rows that have changed since a load. It is all rows after an empty one."""

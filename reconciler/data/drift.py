@@ -40,6 +40,10 @@ class Fit:
     alterations: list[Alteration] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """The new columns that `alterSchema: false` leaves out."""
+    new: set[str] = field(default_factory=set)
+    """The columns that the table gains, markers included. They are NULL in the rows that it has."""
+    former_marker: Column | None = None
+    """The column that marked deleted rows, in a table whose task marks them no more."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -82,6 +86,7 @@ def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | 
             continue
         elif existing:
             result.alterations.append(_addition(column, destination))
+            result.new.add(column.name)
         # Text is asked of the source itself, which can spell values that Arrow has no room for.
         is_spelt = wanted.type.kind is Kind.TEXT or (source.is_guess and column.type.kind is Kind.TEXT)
         is_spelt &= source.type.kind is not Kind.TEXT
@@ -93,9 +98,10 @@ def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | 
             f"{choice.target} holds history, which another mode would overwrite; choose another `to:`"
         )
     if existing:
-        result.alterations += [
-            _addition(m, destination) for m in markers if not present.pop(fold(m.name), None)
-        ]
+        lacking = [marker for marker in markers if not present.pop(fold(marker.name), None)]
+        result.alterations += [_addition(marker, destination) for marker in lacking]
+        result.new.update(marker.name for marker in lacking)
+        result.former_marker = present.get(fold(f"{choice.task.marker_prefix or OUR_PREFIX}deleted"))
         result.alterations += _for_dropped(list(present.values()), choice, destination)
     return result
 

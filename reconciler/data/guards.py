@@ -5,6 +5,7 @@ from collections.abc import Collection
 from reconciler.data.choosing import Choice
 from reconciler.data.ledger import Owner, State
 from reconciler.data.session import Session
+from reconciler.data.tables import Column, Table
 from reconciler.errors import TaskError
 from reconciler.model.replicate import Deletes, Mode
 
@@ -58,6 +59,18 @@ def partition_columns(choice: Choice) -> tuple[str, ...]:
     sliced = {each.column.name for each in choice.partition}
     pairs = zip(choice.selection.columns, choice.wanted, strict=True)
     return tuple(sorted(arriving.name for column, arriving in pairs if column.name in sliced))
+
+
+def check_keeps_history(
+    choice: Choice, marker: Column | None, table: Table | None, own: State | None
+) -> None:
+    """Under another marker, or none, the versions that have ended would pass for present rows."""
+    former = own and own.active_marker
+    if former and table and table.column(former) and former != (marker and marker.name):
+        raise TaskError(
+            f"{choice.target} holds history, marked by {former}; keep its `mode` and `markerPrefix`, "
+            "or choose another `to:`"
+        )
 
 
 def has_foreign_rows(entries: dict[Owner, State]) -> bool:

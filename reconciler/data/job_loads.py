@@ -17,6 +17,7 @@ from reconciler.data.job_tables import (
 )
 from reconciler.data.session import Session
 from reconciler.data.tables import ForeignKey
+from reconciler.errors import TaskError
 from reconciler.model.jobs import Runnable
 from reconciler.model.kinds import parse_spec
 from reconciler.model.replicate import Replicate
@@ -71,7 +72,9 @@ class JobLoads:
         parent = destination.identity_of(target)
         return [key for key in self._keys(destination) if destination.identity_of(key.parent) == parent]
 
-    def parents_first(self, loads: Sequence[TableLoad], destination: Connector) -> list[TableLoad]:
+    def parents_first(
+        self, loads: Sequence[TableLoad], destination: Connector, *, refuses_cycles: bool = False
+    ) -> list[TableLoad]:
         """In an order that the destination's foreign keys allow, and otherwise as they are."""
         by_target = {self._target(load, destination): load for load in loads}
         parents: dict[TableName, set[TableName]] = {target: set() for target in by_target}
@@ -84,6 +87,11 @@ class JobLoads:
                 return [by_target[target] for target in TopologicalSorter(parents).static_order()]
             except CycleError as error:
                 parent, child, *_ = error.args[1]
+                if refuses_cycles and not any(_has_rows(table, destination) for table in (parent, child)):
+                    raise TaskError(
+                        f"the foreign keys between {parent} and {child} form a cycle, so neither table can "
+                        "be loaded first; drop one of them from the destination"
+                    ) from None
                 parents[child].remove(parent)  # No order suits a cycle, but its rows may allow one.
         return list(loads)
 
@@ -143,6 +151,11 @@ class JobLoads:
             return []
         wildcard = Replicate(table=convention.children, exclude=convention.exclude)
         return loads_of(convention.children, wildcard, source, self._session)
+
+
+def _has_rows(name: TableName, db: Connector) -> bool:
+    table = db.find(name)
+    return bool(table and db.has_rows(table))
 
 
 def job_loads(session: Session) -> JobLoads:

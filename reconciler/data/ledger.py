@@ -48,6 +48,12 @@ class State:
     """The task's definition, as in `Choice.basis`."""
     filter: str | None = None
     """As in `Choice.filter`."""
+    source: str | None = None
+    """As in `Choice.source`."""
+    has_many_sources: bool = False
+    """Rows have come from more than one table, so equal keys need not mean the same row."""
+    active_marker: str | None = None
+    """The column that marks the present versions, in a history table."""
     origin: str | None = None
     """A digest of which server, table and columns were read."""
     compared_at: int | None = None

@@ -17,7 +17,9 @@ from reconciler.data.tables import ForeignKey, Selection, Table
 from reconciler.data.tallies import Tally
 from reconciler.data.transfer import Transfer
 from reconciler.data.writer import Changes, Circumstances, Writer
+from reconciler.errors import TaskError
 from reconciler.model.replicate import Mode
+from reconciler.sql.names import TableName
 from reconciler.timing.instants import now
 
 _IN_FULL, _BY_HASHES, _BY_CURSOR = "in full", "by comparing it whole", "by its cursor"
@@ -35,6 +37,8 @@ class Surroundings(NamedTuple):
     """A digest of which server, table and columns are read."""
     references: Sequence[ForeignKey]
     """The foreign keys that point at the table."""
+    loaded_children: Collection[TableName]
+    """Those of the referencing tables that the job loads."""
     awaits_children: bool
     """Whether this run has yet to load a table that references it."""
 
@@ -120,6 +124,7 @@ class Load:
         if kept is None or fitted.alterations or self._around.owner not in found.entries:
             columns = (*fitted.columns, *filter(None, fitted.markers))
             destination.prove_types(Table(choice.target, columns, choice.key))
+        guards.check_keeps_history(choice, fitted.markers.active, kept, own)
         gone = departures.departed_columns(choice, fitted, kept, own) if kept else departures.Departures()
         self._warn_of(gone, own)
         state = self._new_state(found, fitted, gone, rebuilds)
@@ -183,10 +188,15 @@ class Load:
             has_foreign_rows=found.has_rows
             and guards.has_foreign_rows(found.entries)
             and not self._task.adopt,
-            identity=self._identity(filled, fitted),
+            identity=self._identity(filled, fitted, found),
             filled=filled,
             basis=choice.basis,
             filter=choice.filter,
+            source=choice.source,
+            has_many_sources=bool(
+                found.others or (own and (own.has_many_sources or own.source not in (None, choice.source)))
+            ),
+            active_marker=fitted.markers.active and fitted.markers.active.name,
             origin=self._around.origin,
             compared_at=now(),
             source_table=None if table.query else str(table.name),
@@ -201,17 +211,31 @@ class Load:
         )
 
     def _filled(self, own: State | None, fitted: Fit) -> tuple[str, ...]:
-        """Settled by the first load: a column that came later is NULL in the rows appended before."""
-        if self._choice.mode is not Mode.APPEND or not (self._choice.cursor or self._choice.partition):
+        """The columns by which rows that are only ever added are compared. The first load settles them.
+
+        A column that came later is NULL in the rows that were added before it.
+        """
+        choice = self._choice
+        if choice.mode is Mode.APPEND:
+            is_compared = bool(choice.cursor or choice.partition)
+        else:
+            is_compared = not (choice.key or choice.drops_absent_rows)
+        if not is_compared:
             return ()
         names = [column.name for column in fitted.columns]
-        return tuple(name for name in (own.filled if own else ()) if name in names) or tuple(names)
+        known = own.filled if own and own.filled else [name for name in names if name not in fitted.new]
+        return tuple(name for name in known if name in names) or tuple(names)
 
-    def _identity(self, filled: tuple[str, ...], fitted: Fit) -> tuple[str, ...]:
-        key, cursor = self._choice.key, self._choice.cursor
-        if filled and key and cursor and (arrived := fitted.arrived(cursor.name)):
-            return tuple(dict.fromkeys((*key, arrived.name)))
-        return filled
+    def _identity(self, filled: tuple[str, ...], fitted: Fit, found: _Found) -> tuple[str, ...]:
+        """An appended row is known by its key and cursor, as long as those cannot stand for another row."""
+        key, own = self._choice.key, found.own
+        cursor = self._choice.cursor and fitted.arrived(self._choice.cursor.name)
+        if not (self._cursor and cursor and key and set(filled) >= {*key, cursor.name}):
+            return filled
+        versioned = tuple(dict.fromkeys((*key, cursor.name)))
+        was_given_up = own and own.identity and len(own.identity) > len(versioned)
+        may_repeat = found.others or was_given_up or (own and self._cursor.has_fallen(own))
+        return filled if may_repeat else versioned
 
     def _alter(self, choice: Choice, fitted: Fit, table: Table, found: _Found) -> Table:
         """Returns the table with the key that it has now."""
@@ -272,13 +296,18 @@ class Load:
         circumstances = Circumstances(
             existing=found.existing,
             has_rows=found.has_rows,
-            identity=state.identity if choice.mode is Mode.APPEND else (),
+            identity=() if choice.drops_absent_rows else state.identity,
             references=around.references,
+            loaded_children=around.loaded_children,
             awaits_children=around.awaits_children,
+            has_many_sources=state.has_many_sources,
+            is_from_first_release=bool(own and own.basis is None),
             former_key=former_key(choice, fitted, own, self._key_change),
             changed_readings=resuming.changed_readings(own, reload),
         )
         writer = Writer(choice, self._transfer, fitted, self._rows, circumstances)
+        if found.has_rows:
+            writer.start_markers()
         if self._cursor is None:
             self._loaded.read = _BY_HASHES if choice.is_diff and found.has_rows else _IN_FULL
             writer.write_all(by_hashes=choice.is_diff)
@@ -293,10 +322,29 @@ class Load:
             else:
                 writer.write_all(by_hashes=False)
             state = self._advanced(state, span, writer)
+        if (
+            found.others
+            and choice.mode is Mode.APPEND
+            and not (state.has_foreign_rows or state.is_unfinished)
+        ):
+            self._check_all_arrived(own, writer.changes.added)
         self._guard(writer.changes, is_refiltered=bool(own and resuming.is_refiltered(choice, own)))
         self._count(choice, writer.changes)
         # The run that comes back for the postponed deletes must look for them, whatever `deletesEvery` says.
         return replace(state, deletes_checked_at=0, keys=None) if writer.changes.postponed else state
+
+    def _check_all_arrived(self, own: State | None, added: int) -> None:
+        """In a shared table, a new row that equals one of another task's would pass for appended."""
+        if self._cursor is None:
+            return
+        beyond = own and self._cursor.beyond(own)
+        if own and (not beyond or own.is_unfinished):
+            return
+        if added < self._source.count(self._rows.where(beyond) if beyond else self._rows):
+            raise TaskError(
+                f"{self._choice.target} has rows from another task that equal new rows of this one, so "
+                "nothing was written; read it with a `query` that adds a column to tell the two apart"
+            )
 
     def _resume(
         self, cursor: Cursor, writer: Writer, state: State, saved: State, *, is_altered: bool
@@ -305,6 +353,8 @@ class Load:
         takes_census = now() - saved.deletes_checked_at >= (self._task.deletes_every or 0)
         span = cursor.span(saved, False, scans_anyway=takes_census)
         reason = resuming.reason_to_compare(self._choice, saved, cursor, self._around.origin, now())
+        if is_altered and not saved.is_unfinished:
+            reason = reason or "the table's columns have changed"
         if reason is None and span.conditions:
             takes_census = takes_census and not span.is_unfinished
             if writer.write_recent(span.conditions, saved, takes_census=takes_census):
@@ -313,7 +363,7 @@ class Load:
                     self._advanced(state, span, writer),
                     deletes_checked_at=now() if takes_census else saved.deletes_checked_at,
                     compared_at=resuming.last_compared(saved),
-                    keys=self._tally(writer, None if is_altered else saved),
+                    keys=self._tally(writer, saved),
                 )
             reason = "rows have arrived with a cursor older than the lookback"
         self._log("info", f"comparing all rows, since {reason or 'there is no position to resume from'}")
@@ -339,12 +389,12 @@ class Load:
             keys=writer.tally_keys() if is_whole and self._choice.is_tallied else None,
         )
 
-    def _tally(self, writer: Writer, saved: State | None) -> Tally | None:
+    def _tally(self, writer: Writer, saved: State) -> Tally | None:
         if not self._choice.is_tallied:
             return None
         if writer.has_all_keys:
             return writer.tally_keys()
-        return saved.keys.plus(writer.new_keys) if saved and saved.keys else None
+        return saved.keys.plus(writer.new_keys) if saved.keys else None
 
     def _guard(self, changes: Changes, *, is_refiltered: bool) -> None:
         if changes.before is not None and not self._session.options.allow_deletes:

@@ -1,8 +1,9 @@
 """The statements that bring a table in line with a stage. Each returns how many rows really changed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 from reconciler.data.connector import Connector
 from reconciler.data.drift import Markers
@@ -61,6 +62,38 @@ class Merge:
                 "name columns that tell the rows apart with `key:`, or say `key: []` to copy them without one"
             )
 
+    def check_own_key(self) -> None:
+        """For a table that has no primary key to keep it from holding a key twice."""
+        key, names = self._db.listed(self._target.key), self._target.key
+        has_key = (f"{self._db.quote(name)} IS NOT NULL" for name in names)
+        shown = ", ".join(map(self._db.readable, self._target.key_columns))
+        query = (
+            f"{self._db.select(self.live_keys().where(*has_key), shown)} GROUP BY {key} HAVING count(*) > 1"
+        )
+        with self._db.watchdog:
+            rows = self._db.run(query, 1).rows
+        for row in rows:
+            values = ", ".join(f"{name} = {value}" for name, value in zip(names, row, strict=True))
+            raise TaskError(
+                f"{self._target.name} has several rows with {values}, so nothing was written; delete the "
+                "repeats, or make the table anew by loading it once with `recreate: true`"
+            )
+
+    def start_markers(self, new: Collection[str], cursor: Column | None) -> None:
+        """Gives the table's rows the first values of the markers that are `new` to it."""
+        since = f"coalesce({self._db.quote(cursor.name)}, {self._now})" if cursor else self._now
+        first = zip(self._markers, (self._false, self._true, since, None), strict=True)
+        values = [
+            f"{self._db.quote(m.name)} = {value}" for m, value in first if m and value and m.name in new
+        ]
+        if values:
+            self._db.execute(f"UPDATE {self._table} SET {', '.join(values)}")
+
+    def unmark(self, stage: Table, marker: Column) -> None:
+        """For a table that once marked its deleted rows: clears the marks of those that are back."""
+        is_marked = f"{self._of(self._target, marker)} = {self._true}"
+        self._update_from(stage, {marker.name: self._false}, f"{self._same_key(stage)} AND {is_marked}")
+
     def update(self, stage: Table) -> int:
         """Gives rows the stage's values for their key, and revives those that were marked as deleted."""
         values = self._values(stage, with_key=False)
@@ -95,15 +128,30 @@ class Merge:
 
         Returns how many keys changed, and how many are new.
         """
-        _, active, _, end = self._markers
-        assert active and end
-        since = f"coalesce({self._of(stage, cursor)}, {self._now})" if cursor else self._now
-        is_present = f"{self._same_key(stage)} AND {self._is_live()}"
+        _, active, start, end = self._markers
+        assert active and start and end
+        changed_at = self._of(stage, cursor) if cursor else self._now
         ended = 0
         if differences := self._differences(stage):
-            values = {end.name: since, active.name: self._false}
-            ended = self._update_from(stage, values, f"{is_present} AND {any_of(differences)}")
-        return ended, self.insert(stage, self._is_new(stage), since) - ended
+            # A cursor that has not moved on does not tell when the row changed.
+            began = self._of(self._target, start)
+            until = self._first_after(began, start, changed_at, self._now)
+            is_changed = f"{self._same_key(stage)} AND {self._is_live()} AND {any_of(differences)}"
+            ended = self._update_from(stage, {end.name: until, active.name: self._false}, is_changed)
+        since = f"coalesce({changed_at}, {self._now})"
+        is_known = f"FROM {self._table} WHERE {self._same_key(stage)}"
+        last_end = f"(SELECT max({self._of(self._target, end)}) {is_known})"
+        is_back = f"{self._is_new(stage)} AND EXISTS (SELECT 1 {is_known})"
+        again = self.insert(stage, is_back, self._first_after(last_end, end, changed_at))
+        return ended, again + self.insert(stage, self._is_new(stage), since) - ended
+
+    def _first_after(self, bound: str, marker: Column, *times: str) -> str:
+        """The first of the times that is later than `bound`, or else `bound`. So versions never overlap."""
+        ordered = partial(self._db.ordered, column=marker)
+        later = " ".join(
+            f"WHEN {ordered(time)} > {ordered(bound)} THEN {time}" for time in dict.fromkeys(times)
+        )
+        return f"CASE {later} ELSE coalesce({bound}, {self._now}) END"
 
     def count_absent(self, stage: Table) -> int:
         return self._db.count(self.live_keys().where(self._is_absent(stage)))
@@ -173,13 +221,30 @@ class Merge:
         )
 
     def append_new(self, stage: Table, identity: Sequence[Column], cursor: Column | None) -> int:
-        """Adds the rows that the stage holds more often than the table does."""
-        both, partition = self._both(stage, identity, self._reach(stage, cursor), with_values=True)
+        """Adds the rows that the stage holds more often than the table does, as far as `identity` tells."""
         written = [(f"v{n}", column) for n, column in enumerate(stage.columns) if not column.is_computed]
         names = ", ".join(name for name, _ in written)
-        counted = f"(SELECT {names}, {self._running_sum(partition, 'ASC')} AS n FROM {both}) counted"
-        values = {column.name: name for name, column in written}
-        return self._insert(values, f"{counted} WHERE n > 0")
+        rows, partition = self._both(stage, identity, self._reach(stage, cursor), with_values=True)
+        if len(identity) < len(stage.columns) and not is_versioned(stage, identity):
+            rows, partition = self._unmatched(stage, identity, cursor, names)
+        counted = f"(SELECT {names}, {self._running_sum(partition, 'ASC')} AS n FROM {rows}) counted"
+        return self._insert({column.name: name for name, column in written}, f"{counted} WHERE n > 0")
+
+    def _unmatched(
+        self, stage: Table, identity: Sequence[Column], cursor: Column | None, values: str
+    ) -> tuple[str, str]:
+        """Like `_both`, without the rows that are equal in all columns.
+
+        Of the table's others it keeps only those from before the columns outside `identity` came.
+        """
+        both, whole = self._both(stage, stage.columns, self._reach(stage, cursor), with_values=True)
+        known = {column.name for column in identity}
+        partition = ", ".join(f"i{n}" for n, column in enumerate(stage.columns) if column.name in known)
+        is_old = " AND ".join(f"i{n} IS NULL" for n, c in enumerate(stage.columns) if c.name not in known)
+        sums = f"{self._running_sum(whole, 'ASC')} AS up, {self._running_sum(whole, 'DESC')} AS down"
+        summed = f"(SELECT {whole}, {values}, side, {sums} FROM {both}) summed"
+        is_unmatched = f"(side > 0 AND up > 0) OR (side < 0 AND down < 0 AND {is_old})"
+        return f"(SELECT {partition}, {values}, side FROM {summed} WHERE {is_unmatched}) unmatched", partition
 
     def tally_new(self, stage: Table, hashes: Column | None, cursor: Column | None) -> Tally:
         """Counts the stage's rows that are new to the table, and sums their column `hashes` if there is one.
@@ -340,6 +405,12 @@ class Merge:
         if active := self._markers.active:
             return f"coalesce({self._of(self._target, active)}, {self._true}) = {self._true}"
         return "1 = 1"
+
+
+def is_versioned(stage: Table, identity: Sequence[Column]) -> bool:
+    """Whether appended rows are known by their key and cursor, and not by all that they were loaded with."""
+    names = {column.name for column in identity}
+    return bool(stage.key) and names.issuperset(stage.key) and len(names) <= len(stage.key) + 1
 
 
 def is_untrue(condition: str) -> str:

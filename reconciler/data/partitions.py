@@ -22,6 +22,8 @@ class Slice(NamedTuple):
     value: str
     timezone: str
     """The zone of a day or a time that names none."""
+    wall_zone: str = "UTC"
+    """The zone of the destination's column, where it holds the source's instants as wall times."""
 
     def __str__(self) -> str:
         return f"{self.column.name} = {self.value}"
@@ -62,7 +64,11 @@ class Slice(NamedTuple):
             instant = (moment if moment.tzinfo else moment.replace(tzinfo=zone(self.timezone))).astimezone(
                 UTC
             )
-            return instant if kind is Kind.TIMESTAMPTZ else instant.replace(tzinfo=None)
+            return (
+                instant
+                if kind is Kind.TIMESTAMPTZ
+                else instant.astimezone(zone(self.wall_zone)).replace(tzinfo=None)
+            )
 
         if len(self.value) > len("2027-01-31"):
             return [("=", as_stored(datetime.fromisoformat(self.value)))]

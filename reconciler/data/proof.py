@@ -9,6 +9,21 @@ from reconciler.data.tables import Table
 from reconciler.errors import TaskError
 
 
+def prove_removal(
+    differences: Differences, rows: Table, existing: Table, *, is_by_key: bool, spared: int
+) -> None:
+    """`rows` are all of the source's, or their keys. A trigger may swallow a delete without an error."""
+    if existing.may_alter_rows:
+        left = (
+            differences.count_absent(rows) if is_by_key else differences.count_surplus(rows, rows.columns)[0]
+        )
+        if left > spared:
+            raise TaskError(
+                f"{existing.name}: the destination kept rows that were deleted, so the load was undone; "
+                "remove the trigger that keeps them, or say `deletes: skip` or `deletes: mark`"
+            )
+
+
 @contextmanager
 def proving(
     differences: Differences, stage: Table, existing: Table, db: Connector, *, is_by_key: bool

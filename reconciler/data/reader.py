@@ -131,6 +131,9 @@ class Reader(Spelling):
     def describe(self, name: TableName) -> Table | None:
         raise NotImplementedError
 
+    def check_sees_all_columns(self, table: Table) -> None:
+        """Raises if the catalogue has left out columns that this user may not read."""
+
     def describe_query(self, query: str) -> tuple[Column, ...]:
         raise NotImplementedError
 

@@ -146,12 +146,14 @@ def _load(
         source.end_snapshot()  # One file, one connection: a second would wait for the first for ever.
     reader = destination if is_one_file else source
     children = job.awaited_children(load, destination)
+    references = job.references(choice.target, destination)
     around = Surroundings(
         owner=Owner(session.job.key.label, load.name),
         wildcard=load.wildcard,
         siblings=job.siblings(choice.target, destination),
         origin=digest([source.hold(choice.selection), public_options(session.address("source").url)]),
-        references=job.references(choice.target, destination),
+        references=references,
+        loaded_children=[key.child for key in references if job.siblings(key.child, destination)],
         awaits_children=bool(children),
     )
     loaded = Load(choice, around, Transfer(task, reader, destination, session, progress), session).run()

@@ -33,6 +33,8 @@ class Column(NamedTuple):
     """There were no values to guess from."""
     is_utf8: bool = False
     """Known to be stored as UTF-8, in a database where each column has its own encoding."""
+    has_loose_collation: bool = False
+    """Known to take different texts for equal, in a database whose collations otherwise do not."""
     is_computed: bool = False
     """The database works out its values, and refuses any that are written to it."""
     is_identity: bool = False
@@ -99,6 +101,8 @@ class ForeignKey(NamedTuple):
     columns: tuple[str, ...]
     parent: TableName
     parent_columns: tuple[str, ...]
+    cascades: bool = False
+    """Whether to delete a parent's row deletes those that reference it."""
 
 
 class StaleSnapshot(Exception):
@@ -117,10 +121,14 @@ def until_guessed_right(work: Callable[[], T]) -> T:
 
 
 def foreign_keys_in(rows: Sequence[Sequence[Any]]) -> list[ForeignKey]:
-    """Each row is a key's id, and the schema, table and column on the child's side and on the parent's."""
+    """Each row is a key's id, and the schema, table and column on the child's side and on the parent's.
+
+    The rule for deletes, such as CASCADE, may follow.
+    """
     keys = []
     for _, group in groupby(rows, lambda row: row[0]):
         pairs = list(group)
         child, parent = TableName(*pairs[0][1:3]), TableName(*pairs[0][4:6])
-        keys.append(ForeignKey(child, tuple(row[3] for row in pairs), parent, tuple(row[6] for row in pairs)))
+        columns, parent_columns = tuple(row[3] for row in pairs), tuple(row[6] for row in pairs)
+        keys.append(ForeignKey(child, columns, parent, parent_columns, cascades="CASCADE" in pairs[0][7:]))
     return keys

@@ -1,6 +1,7 @@
 """Brings a table in line with rows from its source, inside a load's transaction."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -10,14 +11,17 @@ from reconciler.data.drift import Fit, Pair
 from reconciler.data.ledger import State
 from reconciler.data.merging import is_untrue
 from reconciler.data.narrowing import Scope, narrow
-from reconciler.data.proof import proving
+from reconciler.data.proof import prove_removal, proving
 from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, Column, ForeignKey, Selection, Table
 from reconciler.data.tallies import Tally
 from reconciler.data.transfer import Transfer
 from reconciler.errors import TaskError
 from reconciler.model.column_types import INTEGER_DIGITS, MOMENTS, Kind, Type
 from reconciler.model.replicate import Mode
+from reconciler.sql.names import TableName
 
+_FOREIGN_KEY = re.compile("foreign key constraint", re.IGNORECASE)
+_UNIQUE = re.compile("unique constraint|duplicate (entry|key)", re.IGNORECASE)
 _SOURCE_HASH = Column(f"{OUR_PREFIX}hash", Type(Kind.BIGINT))
 
 
@@ -42,10 +46,14 @@ class Circumstances:
     """The columns by which appended rows are recognised."""
     references: Sequence[ForeignKey] = ()
     """The foreign keys that point at the table."""
+    loaded_children: Collection[TableName] = ()
+    """Those of the referencing tables that the job loads."""
     awaits_children: bool = False
     """Whether this run has yet to load a table that references it."""
     former_key: tuple[str, ...] = ()
     """The key that its rows were loaded by, where the new key has further columns."""
+    has_many_sources: bool = False
+    is_from_first_release: bool = False
     changed_readings: tuple[str, ...] = ()
     """The options whose change may make a value that was loaded before arrive as another."""
 
@@ -107,6 +115,10 @@ class Writer:
                 self._apply(self._whole, stage, all_keys)
         return True
 
+    def start_markers(self) -> None:
+        """For a table that has rows, and has just got a marker."""
+        self._whole.start_markers(self._fitted.new, self._time_of_change)
+
     def take_census(self) -> Tally:
         """Counts the source's rows, and sums a hash of their keys or, without one, of their cursors."""
         rows = self._rows._replace(columns=self._hashed_columns())
@@ -167,22 +179,65 @@ class Writer:
 
     def _apply(self, merge: Differences, stage: Table, all_keys: Table | None) -> None:
         """`all_keys` holds each key that the source has within the merge's scope, where those were read."""
-        self._check(merge, stage)
-        with proving(merge, stage, self._found.existing, self._db, is_by_key=self._is_by_key) as written:
+        self._check(merge, stage, is_whole=all_keys is stage)
+        found, changes = self._found, self.changes
+        all_keys = all_keys if self._choice.drops_absent_rows else None
+        with (
+            _with_remedies(),
+            proving(merge, stage, found.existing, self._db, is_by_key=self._is_by_key) as written,
+        ):
             if self._is_by_key:
-                self._write_by_key(merge, stage, all_keys if self._choice.drops_absent_rows else None)
+                self._write_by_key(merge, stage, all_keys)
             else:
                 self._write_without_key(merge, stage)
-            written(self.changes.added + self.changes.updated)
+            written(changes.added + changes.updated)
+        if all_keys and found.has_rows:
+            prove_removal(
+                merge, all_keys, found.existing, is_by_key=self._is_by_key, spared=changes.postponed
+            )
 
-    def _check(self, merge: Differences, stage: Table) -> None:
-        choice = self._choice
+    def _check(self, merge: Differences, stage: Table, *, is_whole: bool) -> None:
+        choice, found = self._choice, self._found
         if self._is_by_key and not choice.is_key_sure:
             merge.check_key(stage)
         if self._slice:
             self._check_slice(stage)
-        if self._found.changed_readings and self._found.has_rows and not choice.drops_absent_rows:
+        if not found.has_rows:
+            return
+        has_own_key = bool(found.existing.key) and set(found.existing.key) <= set(choice.key)
+        if self._is_by_key and is_whole and not has_own_key:
+            merge.check_own_key()
+        if self._is_by_key and choice.keeps_lost_rows and not found.former_key:
+            for name in self._fitted.new.intersection(choice.key):
+                raise TaskError(
+                    f"the rows of {choice.target} lack the key column {name}, so all would be loaded a "
+                    "second time, and nothing was written; if it was renamed, give it its old name with "
+                    "`rename`"
+                )
+        if found.changed_readings and not choice.drops_absent_rows:
             self._check_not_read_twice(merge, stage)
+        if found.is_from_first_release and not choice.drops_absent_rows and not self._source.hashes_rows:
+            self._check_spaces_read_alike(stage)
+
+    def _check_spaces_read_alike(self, stage: Table) -> None:
+        """Release 0.1.0 kept the space that follows each delimiter in some CSV files."""
+        identity = stage.key_columns if self._is_by_key else self._identity(stage)
+        for column in (
+            column for column in identity if column.type.kind is Kind.TEXT and not column.is_opaque
+        ):
+            name = self._db.quote(column.name)
+            is_spaced, is_not = (f"{name} LIKE ' %'",), (f"{name} NOT LIKE ' %'",)
+            table = Selection(self._target, ())
+            if (
+                self._db.count(table.where(*is_spaced))
+                and not self._db.count(table.where(*is_not))
+                and self._db.count(Selection(stage, (), is_not))
+            ):
+                raise TaskError(
+                    f"each value in column {column.name} of {self._choice.target} starts with a space that "
+                    "is no longer read, so its rows would be added again, and nothing was written; trim "
+                    "the column"
+                )
 
     def _check_not_read_twice(self, merge: Differences, stage: Table) -> None:
         """A table that keeps its old rows would get a second row for each that now reads otherwise."""
@@ -207,7 +262,9 @@ class Writer:
                 f"{choice.target}: rows of the source's slice {shown} would lie outside that slice here, "
                 "since their values are converted; partition by a column that is copied as it is"
             )
-        if self._is_by_key and not choice.is_key_sure and self._found.has_rows:
+        # Only the key of a single source table proves that a row in another slice is the same row.
+        may_repeat = not choice.is_key_sure or self._found.has_many_sources
+        if self._is_by_key and may_repeat and self._found.has_rows:
             elsewhere = Differences(self._db, self._target, self._fitted.markers, (outside,))
             if elsewhere.count_absent(stage) < elsewhere.live_rows():
                 raise TaskError(
@@ -227,9 +284,10 @@ class Writer:
             changes.removed += (removed := merge.remove_absent(all_keys, sparing=references))
             if removed or references:
                 changes.before = self._whole.live_rows() + removed
+        if self._fitted.former_marker and self._choice.mode is not Mode.HISTORY:
+            merge.unmark(stage, self._fitted.former_marker)
         if self._choice.mode is Mode.HISTORY:
-            is_time = self._cursor and self._cursor.type.kind in MOMENTS
-            changes.updated, changes.added = merge.add_versions(stage, self._cursor if is_time else None)
+            changes.updated, changes.added = merge.add_versions(stage, self._time_of_change)
         elif own_references:
             changes.added = self._insert_parents_first(merge, stage, own_references)
             changes.updated = merge.update(stage)  # Second, since a changed row may point at a new one.
@@ -248,8 +306,26 @@ class Writer:
             changes.removed += removed
         if found.awaits_children:
             changes.postponed = merge.count_absent(all_keys)
-        else:
-            changes.removed += merge.remove_absent(all_keys)
+            return
+        # A cascade would take rows that the child's own load has kept, or has yet to point elsewhere.
+        guarded = [
+            reference
+            for reference in references
+            if reference.cascades
+            and reference.child in found.loaded_children
+            and reference not in own_references
+        ]
+        changes.removed += merge.remove_absent(all_keys, sparing=guarded)
+        if guarded and merge.count_absent(all_keys):
+            raise TaskError(
+                f"rows that {self._choice.target} must lose are referenced from {guarded[0].child}, and "
+                "deleting them would cascade there, so nothing was written; load both tables in one run, "
+                "parents first, and with the same `deletes`"
+            )
+
+    @property
+    def _time_of_change(self) -> Column | None:
+        return self._cursor if self._cursor and self._cursor.type.kind in MOMENTS else None
 
     @property
     def _is_checked_by_row(self) -> bool:
@@ -292,3 +368,21 @@ class Writer:
 
     def _identity(self, stage: Table) -> Sequence[Column]:
         return [stage.require(name) for name in self._found.identity] or stage.columns
+
+
+@contextmanager
+def _with_remedies() -> Iterator[None]:
+    """For a table's own constraints, which rows that are valid together may break on their way in."""
+    try:
+        yield
+    except Exception as error:  # Each driver has errors of its own.
+        message = str(error).strip()
+        if _FOREIGN_KEY.search(message):
+            remedy = "load the referenced table first, in the same job. Of foreign keys in a cycle, drop one"
+        elif _UNIQUE.search(message):
+            remedy = (
+                "drop that constraint from the destination or, if rows only swap values, make it DEFERRABLE"
+            )
+        else:
+            raise
+        raise TaskError(f"{message}; {remedy}") from None

@@ -139,6 +139,8 @@ class _Judge:
         elif values := self._compared(node):
             if _Value.TEXT in values and values & _NUMBERS:
                 return "a text beside a number"
+            if {_Value.TEXT, _Value.OTHER} <= values and "sqlite" in self._dialects:
+                return "a text beside a date or time, which SQLite compares as texts,"
             differ_on_case = len(self._dialects & _IGNORE_CASE) == 1
             if _Value.TEXT in values and differ_on_case and not isinstance(node, exp.Coalesce):
                 return "a comparison of texts, whose letter case only one of the two ignores,"

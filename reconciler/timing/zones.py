@@ -1,9 +1,11 @@
 """Time zones by IANA name or Java id. Rules come from the tzdata package, so all machines agree."""
 
+import os
 import re
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from reconciler.errors import did_you_mean
@@ -94,3 +96,9 @@ def _refusal(name: str) -> str:
         guess = as_offset
     hint = f"; did you mean '{guess}'?" if guess else did_you_mean(name, sorted(_iana_names()))
     return f"unknown time zone '{name}'{hint or '; use a name like Europe/London'}"
+
+
+def local_zone() -> str:
+    """The name of this machine's zone."""
+    linked = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
+    return os.environ.get("TZ", "").lstrip(":") or linked or "UTC"

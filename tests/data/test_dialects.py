@@ -59,6 +59,7 @@ def test_postgres_sql_gives_its_own_results_elsewhere_or_is_refused_by_name(data
         ("mysql", "SELECT 1 FROM t JOIN t AS u USING (s)", "letter case"),
         ("mysql", "SELECT 1 FROM t NATURAL JOIN t AS u", "letter case"),
         ("mysql", "SELECT s FROM t EXCEPT SELECT s FROM t", "letter case"),
+        ("sqlite", "SELECT 1 FROM t WHERE d >= '2027-01-31 00:00'", "a text beside a date"),
         ("mysql", "UPDATE t SET n = 1, s = n", "reads a column after it sets it"),
         ("mysql", "INSERT IGNORE INTO t (n) VALUES (1)", "INSERT with IGNORE"),
         ("tsql", "SELECT s + s FROM t", "+ on what is not known to be a number"),

@@ -386,3 +386,14 @@ def test_an_instant_among_sqlites_wall_times_has_a_remedy_that_keeps_it(between)
     assert "`types: {v: timestamptz}`" in copy.refusal()
     copy.run(types={"v": "timestamptz"})
     assert copy.destination("SELECT v AT TIME ZONE 'UTC' FROM t") == [(datetime(2026, 1, 31, 10),)] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "declared", "task"), [("sqlite", "", {}), ("postgres", "numeric", {"types": {"v": "double"}})]
+)
+def test_a_number_is_not_rounded_into_a_double(between, source, declared, task):
+    copy = between(source, "duckdb")
+    copy.source(f"CREATE TABLE t ({KEY}, v {declared})", f"INSERT INTO t VALUES (1, 0.1), (2, {2**53 + 1})")
+    assert "at id = 2" in copy.refusal(**task)
+    copy.run(**task, unfit="round")
+    assert copy.destination("SELECT v FROM t ORDER BY id") == [(0.1,), (2**53,)]

@@ -226,3 +226,83 @@ def test_a_column_of_numbers_becomes_text_when_a_file_shows_a_leading_zero(betwe
     file.write_text("id,zip\n2,01067\n")
     copy.run(key="id", deletes="skip", **task)
     assert copy.destination.get("t", {"id": "bigint", "zip": "text"}) == [(1, "10115"), (2, "01067")]
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+@pytest.mark.parametrize("how", ["child keeps its rows", "parent alone"])
+def test_a_delete_does_not_cascade_into_a_table_that_the_job_loads(between, kind, how):
+    copy = between(kind, kind)
+    for database in (copy.source, copy.destination):
+        database(SHOP[0], SHOP[1].replace("(id))", "(id) ON DELETE CASCADE)"))
+    copy.source("INSERT INTO z_customers VALUES (1, 'a')", "INSERT INTO orders VALUES (1, 1)")
+    tasks = [{"table": "z_customers"}, {"table": "orders", "deletes": "skip"}]
+    copy.run(*tasks)
+    copy.source("DELETE FROM z_customers")
+    assert "would cascade" in copy.refusal(
+        *tasks, options={"tasks": ["z_customers"]} if how == "parent alone" else {}
+    )
+    assert copy.destination("SELECT * FROM orders") == [(1, 1)]
+
+
+def test_duckdbs_foreign_keys_get_parents_first(between):
+    copy = between("sqlite", "duckdb")
+    copy.destination(*SHOP[:2])
+    copy.source(*SHOP[:2], "INSERT INTO z_customers VALUES (1, 'a')", "INSERT INTO orders VALUES (1, 1)")
+    assert copy.run(table="*", alterSchema=False) == 2
+
+
+def test_a_cycle_of_foreign_keys_is_foreseen(between, project):
+    copy = between("sqlite", "postgres")
+    for table in "ab":
+        copy.source.put(table, {"id": "bigint"}, [(1,)])
+        copy.destination.put(table, {"id": "bigint"}, [])
+    copy.destination(
+        "ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b", "ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES a"
+    )
+    copy.write_files(project, {"table": "*"})
+    assert "form a cycle" in project.cli("validate", "--connect", code=1).stderr
+    assert "in a cycle, drop one" in copy.refusal(table="*")
+
+
+def test_a_collation_that_ignores_case_hides_no_update(between):
+    copy, columns = between("sqlite", "postgres"), {"id": "bigint", "v": "text"}
+    copy.destination(
+        "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+        "CREATE TABLE t (id bigint PRIMARY KEY, v text COLLATE loose)",
+    )
+    for value in "aA":
+        copy.source.put("t", columns, [(1, value)])
+        assert copy.run() == 1
+
+
+@pytest.mark.parametrize("key", ["id", []], ids=["key", "no key"])
+def test_a_trigger_that_swallows_a_delete_is_refused(between, key):
+    copy = between("sqlite", "sqlite")
+    copy.source.put("t", {"id": "bigint"}, [(1,), (2,)])
+    copy.run(key=key)
+    copy.destination("CREATE TRIGGER keep BEFORE DELETE ON t BEGIN SELECT RAISE(IGNORE); END")
+    copy.source("DELETE FROM t WHERE id = 1")
+    assert "kept rows that were deleted" in copy.refusal(key=key)
+
+
+def test_the_rows_of_a_table_that_inherits_are_not_ours(between):
+    copy = between("sqlite", "postgres")
+    copy.source.put("t", {"id": "bigint"}, [(1,)])
+    copy.run()
+    copy.destination("CREATE TABLE archive () INHERITS (t)", "INSERT INTO archive VALUES (0)")
+    assert "inherit from t" in copy.refusal()
+
+
+@pytest.mark.parametrize("source", ["mysql", "postgres"])
+def test_an_instant_goes_into_mysqls_timestamp(between, source):
+    copy = between(source, "mysql")
+    in_utc = "SET time_zone = '+00:00'" if source == "mysql" else "SET TimeZone = 'UTC'"
+    declared = "timestamp NULL" if source == "mysql" else "timestamptz"
+    copy.source(
+        in_utc,
+        f"CREATE TABLE t (id int PRIMARY KEY, v {declared})",
+        "INSERT INTO t VALUES (1, '2026-01-01 10:00:00'), (2, NULL)",
+    )
+    copy.destination("CREATE TABLE t (id int PRIMARY KEY, v timestamp NULL)")
+    assert (copy.run(), copy.run()) == (2, 0)
+    assert copy.destination("SELECT unix_timestamp(v) FROM t ORDER BY id") == [(1767261600,), (None,)]

@@ -282,3 +282,14 @@ def test_keys_that_mysql_generates_are_no_columns_of_ours(between):
     finally:
         copy.source("SET GLOBAL sql_generate_invisible_primary_key = OFF")
     assert copy.destination.get("t", ROWS) == [(1, "a"), (2, "b")]
+
+
+def test_columns_that_a_mysql_user_cannot_see_are_not_left_out_in_silence(strictly):
+    copy = strictly("mysql", "sqlite")
+    name = copy.source.url.rpartition("/")[2]
+    copy.source.put("t", ROWS, [(1, "a")])
+    copy.source(
+        f"REVOKE SELECT ON {name}.* FROM {name}@localhost", f"GRANT SELECT (id) ON t TO {name}@localhost"
+    )
+    assert "name those in `columns`" in copy.refusal()
+    assert copy.run(columns="id") == 1

@@ -18,7 +18,7 @@ from reconciler.data.connecting import Address
 from reconciler.data.connector import Connector, ValueLimits
 from reconciler.data.connectors.duckdb_settings import Settings, Stretch, Stretches
 from reconciler.data.reader import Result
-from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, Selection, Table
+from reconciler.data.tables import KEY_STAGE, OUR_PREFIX, STAGE, Column, ForeignKey, Selection, Table
 from reconciler.errors import TaskError
 from reconciler.model.column_types import NUMERIC, TEXT, Kind, Type, decimal, element_of, known_type
 from reconciler.sql.names import TableName, pick
@@ -125,6 +125,17 @@ class DuckDb(Connector):
         views = self.rows("SELECT sql FROM duckdb_views() WHERE NOT internal ORDER BY 1")
         reads_views = selection.table.query or selection.table.is_view
         return [Path(self._path).stat().st_ino, super().hold(selection), views if reads_views else None]
+
+    def foreign_keys(self) -> Sequence[ForeignKey]:
+        rows = self.rows(
+            "SELECT schema_name, table_name, constraint_column_names, referenced_table, "
+            "referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY' AND "
+            "database_name = current_database()"
+        )
+        return [
+            ForeignKey(TableName(schema, child), tuple(columns), TableName(schema, parent), tuple(others))
+            for schema, child, columns, parent, others in rows
+        ]
 
     def describe_query(self, query: str) -> tuple[Column, ...]:
         return _columns(self.rows(f"DESCRIBE SELECT * FROM (\n{query}\n)"))

@@ -38,8 +38,11 @@ _ROW_IDS = ("my_row_id", _OUR_ROW_ID)
 """The invisible keys that the server, or we, give to a table without one."""
 _ROW_ID_COLUMN = f"{_OUR_ROW_ID} bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 _FOREIGN_KEYS = """SELECT CONCAT(constraint_schema, '.', table_name, '.', constraint_name),
-table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
-FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL AND table_schema = {}
+table_schema, table_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name,
+(SELECT delete_rule FROM information_schema.referential_constraints rules
+ WHERE rules.constraint_schema = {0} AND rules.constraint_name = used.constraint_name
+ AND rules.table_name = used.table_name)
+FROM information_schema.key_column_usage used WHERE referenced_table_name IS NOT NULL AND table_schema = {0}
 ORDER BY 1, ordinal_position"""
 _REQUIRES_KEYS = """SHOW VARIABLES WHERE value = 'ON' AND variable_name IN
 ('sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key')"""
@@ -186,13 +189,14 @@ class MySqlBase(Connector):
         )
         # A key may have columns that no SELECT * gives, such as the server's own row id.
         shown = {column.name for column in columns}
-        key = tuple(name for (name,) in self.rows(f"{keys} ORDER BY seq_in_index") if name in shown)
+        whole_key = tuple(name for (name,) in self.rows(f"{keys} ORDER BY seq_in_index"))
+        key = tuple(name for name in whole_key if name in shown)
         return Table(
             name,
             columns,
             key,
             estimate=int(size or 0) or None,
-            is_key_enforced=engine in ("InnoDB", "MyISAM", "Aria", "MEMORY", "ROCKSDB"),
+            is_key_enforced=key == whole_key and engine in ("InnoDB", "MyISAM", "Aria", "MEMORY", "ROCKSDB"),
             is_view=kind == "VIEW",
             may_alter_rows=True,  # Only a user who may make triggers can see them.
         )
@@ -203,6 +207,14 @@ class MySqlBase(Connector):
         schemas = {self.default_schema(), *(schema for (schema,) in self.rows(ledgers))}
         queries = (_FOREIGN_KEYS.format(self.literal(schema)) for schema in schemas if schema)
         return [key for query in queries for key in foreign_keys_in(self.rows(query))]
+
+    def check_sees_all_columns(self, table: Table) -> None:
+        try:
+            self.execute(f"SELECT * FROM {self.qualified(table.name)} LIMIT 0")
+        except TaskError as error:
+            raise TaskError(
+                f"{error}. If the user may read only some of its columns, name those in `columns`"
+            ) from None
 
     def check_writable(self, table: Table) -> None:
         lacking = self.rows(

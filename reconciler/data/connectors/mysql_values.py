@@ -27,6 +27,8 @@ def as_values(batch: pa.RecordBatch) -> str:
 def _as_bytes(values: pa.Array) -> pa.Array:
     if pa.types.is_float32(values.type):
         values = values.cast(pa.float64())  # The shortest digits of the largest FLOAT are out of its range.
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))  # The session is in UTC, and MySQL reads no Z.
     return values if pa.types.is_binary(values.type) else values.cast(pa.string()).cast(pa.binary())
 
 

@@ -263,6 +263,8 @@ class Postgres(Connector):
 
     def comparable(self, expression: str, column: Column) -> str:
         """Some types have no equality, and for others 1.0 equals 1.00."""
+        if column.has_loose_collation:
+            return f'{self.as_text(expression)} COLLATE "C"'
         if column.type == NUMERIC:
             return self.as_text(f"CAST({expression} AS numeric)")  # It may be money.
         is_loose = column.is_opaque or column.user_type or column.type == Type(Kind.JSON)
@@ -336,6 +338,13 @@ class Postgres(Connector):
             f"WHERE conrelid = to_regclass({self.literal(self.qualified(table))}) AND contype = 'p'"
         )
         self.execute(f"ALTER TABLE {self.qualified(table)} DROP CONSTRAINT {self.quote(name)}")
+
+    def check_writable(self, table: Table) -> None:
+        if not table.is_key_enforced:
+            raise TaskError(
+                f"other tables inherit from {table.name}, and a load would take their rows for its own; "
+                "use declarative partitions, or write to another table with `to:`"
+            )
 
     def check_rights(self, target: TableName, existing: Table | None, *, alters: bool) -> None:
         query = catalog.LACKING_RIGHTS.format(

@@ -18,7 +18,8 @@ relkind <> 'r' OR relhasrules OR relhassubclass
  WHERE indrelid = attrelid AND indisprimary),
 attname::text, {DECLARED.format(modifier="atttypmod")}, format_type(base.oid, NULL),
 attnotnull AND NOT atthasdef AND attidentity = '', attidentity = 'a',
-coalesce(to_jsonb(attribute) ->> 'attgenerated', '') <> ''
+coalesce(to_jsonb(attribute) ->> 'attgenerated', '') <> '',
+EXISTS (SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic)
 FROM to_regclass({{}}) named(oid) LEFT JOIN pg_class class ON class.oid = named.oid
 LEFT JOIN (pg_attribute attribute JOIN {TYPES.format(type="atttypid")})
   ON attrelid = class.oid AND attnum > 0 AND NOT attisdropped
@@ -40,7 +41,8 @@ FROM (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND re
 LEFT JOIN pg_class class ON class.oid = relation LEFT JOIN pg_namespace space ON space.oid = relnamespace
 WHERE (pg_identify_object('pg_class'::regclass, relation, 0)).type NOT IN ('index', 'toast table')"""
 FOREIGN_KEYS = """SELECT con.oid::bigint, child_space.nspname::text, child.relname::text, own.attname::text,
-parent_space.nspname::text, parent.relname::text, other.attname::text
+parent_space.nspname::text, parent.relname::text, other.attname::text,
+CASE confdeltype WHEN 'c' THEN 'CASCADE' END
 FROM pg_constraint con CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY pair(own, other, place)
 JOIN pg_class child ON child.oid = conrelid
 JOIN pg_namespace child_space ON child_space.oid = child.relnamespace
@@ -68,13 +70,20 @@ UNION ALL SELECT 'alter ' || {table} || ', whose columns must change' FROM pg_cl
 
 
 def described_column(
-    name: str, declared: str, own_type: str, is_required: bool, is_identity: bool, is_computed: bool
+    name: str,
+    declared: str,
+    own_type: str,
+    is_required: bool,
+    is_identity: bool,
+    is_computed: bool,
+    ignores_case: bool,
 ) -> Column:
     return column_of(name, declared)._replace(
         user_type=own_type if declared == "text" != own_type else "",
         is_required=is_required,
         is_identity=is_identity,
         is_computed=is_computed,
+        has_loose_collation=ignores_case,
     )
 
 

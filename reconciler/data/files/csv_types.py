@@ -1,7 +1,6 @@
 """Tells a CSV column's type from its text. A type is chosen only if it gives back every value exactly."""
 
 from dataclasses import dataclass, field
-from decimal import Context, Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +19,6 @@ _LOCAL_TIME = r" \d?\d:\d\d(:\d\d(\.\d{1,6})?)?"
 # Room to grow, so that another day's file needs no wider column.
 _WHOLE_DIGITS = 18
 _MOST_DIGITS = 38
-_DIGITS_OF_A_DOUBLE = 15
 # Amounts have few places. With more, numbers that are exactly doubles came from doubles.
 _MOST_PLACES = 10
 _MINUS = "\N{MINUS SIGN}"
@@ -64,22 +62,10 @@ class Notation:
             text = pc.replace_substring_regex(text, pattern, replacement)
         if self.kind is Kind.TIMESTAMPTZ:
             return text.cast(arrow_type(type_))  # Unlike `conform`, this takes no time without an offset.
-        values = conform(text, type_, ValueLimits(), type_)
-        if self.kind is Kind.DOUBLE:
-            _check_digits_kept(text, values)
-        return values
+        return conform(text, type_, ValueLimits(), TEXT if self.kind is Kind.DOUBLE else type_)
 
     def matches(self, text: pa.Array) -> bool:
         return pc.all(pc.match_substring_regex(text, f"^(?:{self.pattern})$")).as_py() is not False
-
-
-def _check_digits_kept(text: pa.Array, doubles: pa.Array) -> None:
-    """A double keeps 15 digits of any number, and more only of one that was printed from it."""
-    is_long = pc.greater(pc.binary_length(text), _DIGITS_OF_A_DOUBLE)
-    for written in text.filter(pc.and_(is_long, pc.not_equal(text, doubles.cast(pa.string())))).to_pylist():
-        digits = len(Decimal(written).normalize(Context(prec=_MOST_DIGITS * 2)).as_tuple().digits)
-        if Decimal(f"{float(written):.{digits}g}") != Decimal(written):
-            raise ValueError("a double would round it")
 
 
 def _unchanged(text: pa.Array, type_: Type) -> pa.Array:
