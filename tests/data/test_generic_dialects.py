@@ -91,7 +91,12 @@ def load_and_verify(db):
     history = Markers(
         None, *(c._replace(name=n) for c, n in ((flag, "is_on"), (moment, "since"), (moment, "till")))
     )
-    db.answers = {"snapshot_isolation": [(1,)], "OVER ()": [], "HAVING count(*) > 1": [], "n * h": [(0, 0)]}
+    db.answers = {
+        "snapshot_isolation": [(1, False)],
+        "OVER ()": [],
+        "HAVING count(*) > 1": [],
+        "n * h": [(0, 0)],
+    }
     db.answers |= {
         "count(*), ": [(0, 0)],
         "count": [(5,)],
@@ -268,3 +273,12 @@ def test_a_key_is_trusted_only_where_it_is_enforced(offline, monkeypatch, backen
     )
     monkeypatch.setattr(sa, "inspect", lambda _: inspector)
     assert offline(backend).describe(NAME).is_key_enforced == (backend in ("mssql", "oracle"))
+
+
+def test_a_sql_server_without_row_versions_is_not_read(offline):
+    db = offline("mssql")
+    db.answers = {"snapshot_isolation": [(0, True)]}
+    db.begin_snapshot(None)
+    db.answers = {"snapshot_isolation": [(0, False)]}
+    with pytest.raises(TaskError, match="ALLOW_SNAPSHOT_ISOLATION ON"):
+        db.begin_snapshot(None)

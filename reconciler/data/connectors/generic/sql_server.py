@@ -9,10 +9,11 @@ from reconciler.data.connector import Writing
 from reconciler.data.connectors.generic.standard import Standard
 from reconciler.data.connectors.generic.types import base_name
 from reconciler.data.tables import Column, Selection, Table
+from reconciler.errors import TaskError
 from reconciler.model.column_types import Kind, Type, decimal
 from reconciler.sql.names import TableName
 
-_HAS_SNAPSHOTS = "SELECT snapshot_isolation_state FROM sys.databases WHERE database_id = DB_ID()"
+_HAS_SNAPSHOTS = "SELECT snapshot_isolation_state, is_read_committed_snapshot_on FROM sys.databases WHERE database_id = DB_ID()"
 _LOCK = (
     "DECLARE @status INT; EXEC @status = sp_getapplock {}, 'Exclusive', 'Transaction', -1; "
     "IF @status < 0 THROW 50000, 'could not lock the table against other loads', 1"
@@ -56,9 +57,15 @@ class SqlServer(Standard):
     )
 
     def begin_snapshot(self, shared: Any) -> None:
-        """Only a database that allows snapshots has them."""
-        if self.value(_HAS_SNAPSHOTS) == 1:
+        """Without row versions, a scan misses a row that moves, and it would be taken for deleted."""
+        ((of_transactions, of_statements),) = self.rows(_HAS_SNAPSHOTS)
+        if of_transactions == 1:
             self.isolate("SNAPSHOT")
+        elif not of_statements:
+            raise TaskError(
+                "this SQL Server database keeps no row versions, so a read could miss rows; "
+                "run ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON"
+            )
 
     @contextmanager
     def writing(self, table: TableName) -> Iterator[Writing]:
