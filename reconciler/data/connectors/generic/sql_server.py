@@ -13,7 +13,8 @@ from reconciler.errors import TaskError
 from reconciler.model.column_types import Kind, Type, decimal
 from reconciler.sql.names import TableName
 
-_HAS_SNAPSHOTS = "SELECT snapshot_isolation_state, is_read_committed_snapshot_on FROM sys.databases WHERE database_id = DB_ID()"
+_HAS_SNAPSHOTS = """SELECT snapshot_isolation_state, is_read_committed_snapshot_on
+FROM sys.databases WHERE database_id = DB_ID()"""
 _LOCK = (
     "DECLARE @status INT; EXEC @status = sp_getapplock {}, 'Exclusive', 'Transaction', -1; "
     "IF @status < 0 THROW 50000, 'could not lock the table against other loads', 1"
