@@ -14,6 +14,7 @@ from reconciler.execution.groups import Descriptors
 from reconciler.execution.journal import Journal
 from reconciler.execution.kinds import Work, perform
 from reconciler.execution.scope import Scope
+from reconciler.execution.turns import turn_on_files
 from reconciler.execution.workspace import Workspace
 from reconciler.model.actions import CallJob, SetVariables
 from reconciler.model.jobs import Runnable
@@ -61,12 +62,14 @@ class Attempt:
 
     def run(self) -> None:
         try:
-            with closing(self._workspace), self._session:
+            turn = turn_on_files(self._order.urls.values(), self._session, self._scope)
+            with turn, closing(self._workspace), self._session:
                 status, error = self._run_stages()
         except _Calling as calling:
             self.journal.close(Status.RUNNING, call=calling.call)
-        except Exception as error_in_closing:
-            self.journal.close(Status.FAILED, str(error_in_closing))
+        except Exception as failure:
+            status = Status.INTERRUPTED if self._session.is_stopping else Status.FAILED
+            self.journal.close(status, str(failure))
         else:
             self.journal.close(status, error, may_be_retried=self._session.may_be_retried)
 

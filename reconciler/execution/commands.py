@@ -14,6 +14,7 @@ from reconciler.data.session import Outcome, Session
 from reconciler.errors import TaskError
 from reconciler.execution.groups import Descriptors
 from reconciler.execution.journal import LONGEST_LINE
+from reconciler.execution.outputs import read_outputs
 from reconciler.execution.processes import Process
 from reconciler.execution.scope import Scope
 from reconciler.model.actions import Command
@@ -32,6 +33,8 @@ _SHELLS = {"sh": "/bin/sh", "bash": "bash"}
 _RUNS_IN_ARITHMETIC = re.compile(r"\$[({]|`")
 _INTEGER = re.compile(r"-?[0-9]+")
 _ESCAPED_READER_SECONDS = 1.0
+_LONGEST_ENTRY = 128 * 1024
+"""Linux starts no program whose environment has a longer one."""
 
 
 def run_command(task: Command, session: Session, scope: Scope, held: Descriptors, workspace: Path) -> Outcome:
@@ -40,6 +43,7 @@ def run_command(task: Command, session: Session, scope: Scope, held: Descriptors
     placeholders = task.placeholders(known)
     _check_arithmetic(task, placeholders, scope)
     environment = _environment(task, placeholders, scope) | {"RECONCILE_ROOT": session.root}
+    task.check_shell_variables(known, environment)
     for warning in task.misspellings(known, environment):
         session.log("warning", warning)
     folder = workspace / (task.cwd or "")
@@ -49,11 +53,11 @@ def run_command(task: Command, session: Session, scope: Scope, held: Descriptors
     if not shell:
         raise TaskError(f"{task.shell} is not installed")
     arguments = [shell, "-e", "-c", task.scan().rewritten(placeholders, _variable)]
+    environment = _passable(environment, arguments[-1], session)
     with tempfile.NamedTemporaryFile("r", encoding="utf-8", prefix="reconcile-output-") as output:
         environment["RECONCILE_OUTPUT"] = output.name
         _attend(Process(arguments, folder.absolute(), environment, held), task, session)
-        pairs = (line.rstrip("\r\n").partition("=") for line in output)
-        return Outcome(None, {name.strip(): value for name, equals, value in pairs if equals})
+        return Outcome(None, read_outputs(output))
 
 
 def _environment(task: Command, placeholders: list[Placeholder], scope: Scope) -> dict[str, str]:
@@ -63,6 +67,20 @@ def _environment(task: Command, placeholders: list[Placeholder], scope: Scope) -
     scope.hide_named(own)
     names = {*(each.name for each in placeholders), *scope.plain_names()}
     return inherited | {_variable(name): scope.value(name).text for name in names} | own
+
+
+def _passable(environment: dict[str, str], script: str, session: Session) -> dict[str, str]:
+    """A value that no environment can hold fails only the commands that name it."""
+    passable = {}
+    for name, value in environment.items():
+        if len(os.fsencode(f"{name}={value}")) < _LONGEST_ENTRY and "\0" not in value:
+            passable[name] = value
+            continue
+        problem = f"{name} has a NUL or over 128 KB, which no command can be given; pass it in a file"
+        if not name.startswith("RECONCILE_VAR_") or re.search(rf"\b{name}\b", script):
+            raise TaskError(problem)
+        session.log("warning", problem)
+    return passable
 
 
 def _possible_secrets(environment: Mapping[str, str]) -> dict[str, str]:

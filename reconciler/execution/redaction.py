@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from threading import Lock
@@ -47,7 +48,8 @@ class Redactor:
             self._secrets.update(secrets)
 
     def holds_secret(self, text: str) -> bool:
-        return any(_occurrences(text, self._learn().wholes))
+        known = self._learn()
+        return any(_occurrences(text, known.wholes)) or bool(_pieces(text, known.pieces))
 
     def redact(self, text: str) -> str:
         """Also hides what looks like a secret, since a command may print one that we never met."""
@@ -91,17 +93,28 @@ def _secrets_inside(secret: str) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """As it may come back after a trip through a URL, SQL, JSON, a shell or Python."""
+    """As it may come back after a trip through a URL, SQL, JSON, a shell, Python or Base64."""
     values = {secret, unquote(secret), _ESCAPED.sub(lambda escape: escape[1] or "'", secret)}
     with suppress(ValueError):
         values.add(json.loads(f'"{secret}"'))
     for value in values:
         yield from (value, " ".join(value.split()), json.dumps(value)[1:-1], repr(value)[1:-1])
+        encoded = value.encode(errors="replace")
+        yield repr(encoded)[2:-1]
         yield from (encode(value, safe="", errors="replace") for encode in (quote, quote_plus))
         yield from (value.replace("'", "''"), value.replace("\\", "\\\\").replace("'", "''"))
         yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORT)
         if len(value) >= 2 * _SHORT:  # SQL folds the case of what it takes for a name.
             yield from (value.lower(), value.upper())
+            yield from _in_base64(encoded)
+
+
+def _in_base64(secret: bytes) -> Iterator[str]:
+    """By itself, and in each of the three alignments that it can have inside a longer text."""
+    yield b64encode(secret).decode()
+    for skipped in range(3):
+        whole_groups = (len(secret) - skipped) // 3
+        yield b64encode(secret[skipped : skipped + 3 * whole_groups]).decode()
 
 
 def _occurrences(text: str, secrets: frozenset[str]) -> Iterator[Span]:

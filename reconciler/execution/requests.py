@@ -1,7 +1,11 @@
 """The `http` task."""
 
 import json
+import math
 import re
+import time
+from functools import partial
+from html import escape
 
 import httpx
 
@@ -15,6 +19,8 @@ from reconciler.model.urls import encoding_hint, with_password_encoded
 from reconciler.model.variables import PLACEHOLDER
 
 _ANSWER_SHOWN = 500
+_CDATA = re.compile(r"(<!\[CDATA\[.*?\]\]>)", re.DOTALL)
+_ORIGIN = re.compile(r"https?://(?:\$\{[^}]*\}|[^/?#])*+")
 _BARE_IN_JSON = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|true|false|null")
 
 
@@ -24,16 +30,17 @@ def send_request(task: Http, session: Session, scope: Scope) -> Outcome:
     scope.hide(*hidden_parts(given, mask_url(given)))
     values = {name: scope.expand(value) for name, value in task.headers.items()}
     scope.hide_named(values)
-    headers = httpx.Headers(values)
+    headers = httpx.Headers(values, encoding="utf-8")
     if task.body and task.body.lstrip().startswith(("{", "[")):
         headers.setdefault("content-type", "application/json")
     body = task.body and _body(task.body, headers.get("content-type", ""), scope)
     method = task.method or ("GET" if task.body is None else "POST")
     timeout = task.timeout / 1000 or None
+    deadline = time.monotonic() + (timeout or math.inf)
     try:
         with httpx.stream(method, url, headers=headers, content=body, timeout=timeout) as answer:
             scope.hide_named(answer.request.headers)  # A URL's password becomes one, which a server may echo.
-            text = " ".join(next(answer.iter_text(_ANSWER_SHOWN * 4), "").split())
+            text = _start_of(answer, deadline)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise TaskError(f"{type(error).__name__}: {error}{encoding_hint(given)}") from None
     summary = f"{answer.status_code} {answer.reason_phrase}"
@@ -43,6 +50,18 @@ def send_request(task: Http, session: Session, scope: Scope) -> Outcome:
     return Outcome()
 
 
+def _start_of(answer: httpx.Response, deadline: float) -> str:
+    """httpx limits only each wait, so a server that sends a byte now and then could hold us for ever."""
+    text = ""
+    for piece in answer.iter_text():
+        if time.monotonic() > deadline:
+            raise TaskError("the answer took longer than the task's `timeout`")
+        text += piece
+        if len(text) >= _ANSWER_SHOWN * 4:
+            break
+    return " ".join(text[: _ANSWER_SHOWN * 4].split())
+
+
 def _url(template: str, scope: Scope) -> str:
     """Only a value from the files, or a secret, can be a URL's start. Any other is one piece of it."""
     while (base := PLACEHOLDER.match(template)) and (made_of := scope.value(base[1]).template):
@@ -50,6 +69,8 @@ def _url(template: str, scope: Scope) -> str:
     start = ""
     if base and ((value := scope.value(base[1])).trusted or ":" in base[1]):
         start, template = value.text, template[base.end() :]
+    elif origin := _ORIGIN.match(template):
+        start, template = scope.url(origin[0]), template[origin.end() :]
     place, mark, query = template.partition("?")
     return start + scope.expand(place, _path_segment) + mark + scope.expand(query, percent_encode)
 
@@ -63,6 +84,8 @@ def _path_segment(text: str) -> str:
 def _body(template: str, content_type: str, scope: Scope) -> str:
     if "x-www-form-urlencoded" in content_type:
         return scope.expand(template, percent_encode)
+    if "xml" in content_type:
+        return _xml(template, scope)
     if "json" not in content_type:
         return scope.expand(template)
     # The template's quotes decide: inside them a value is escaped, and outside it is a number or a string.
@@ -72,6 +95,23 @@ def _body(template: str, content_type: str, scope: Scope) -> str:
             scope.expand(piece, (lambda text: json.dumps(text)[1:-1]) if index % 2 else _json_scalar)
         )
     return '"'.join(pieces)
+
+
+def _xml(template: str, scope: Scope) -> str:
+    """A value from the files may be markup. Any other is text."""
+
+    def filled(placeholder: re.Match[str], is_in_cdata: bool) -> str:
+        value = scope.value(placeholder[1])
+        if is_in_cdata:
+            return value.text.replace("]]>", "]]]]><![CDATA[>")
+        if value.template:
+            return _xml(value.template, scope)
+        return value.text if value.trusted else escape(value.text)
+
+    pieces = enumerate(_CDATA.split(template))
+    return "".join(
+        PLACEHOLDER.sub(partial(filled, is_in_cdata=index % 2 == 1), piece) for index, piece in pieces
+    )
 
 
 def _json_scalar(text: str) -> str:

@@ -21,6 +21,8 @@ from reconciler.timing.zones import zone
 
 _SMALL_NUMBER = re.compile(r"[0-9]{1,3}")
 _SHORTEST_TRACED = 4
+_LONGEST_IN_A_LABEL = 100
+"""A longer value would crowd the cause out of an error."""
 
 
 class Scope:
@@ -76,8 +78,10 @@ class Scope:
 
         def shown(placeholder: re.Match[str]) -> str:
             with suppress(TaskError):
-                if ":" not in placeholder[1] and self.redact(text := self.value(placeholder[1]).text) == text:
-                    return text
+                if ":" not in placeholder[1]:
+                    text = self.value(placeholder[1]).text
+                    if len(text) <= _LONGEST_IN_A_LABEL and self.redact(text) == text:
+                        return text
             return placeholder[0]
 
         return PLACEHOLDER.sub(shown, name)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from reconciler.errors import did_you_mean
+from reconciler.errors import TaskError, did_you_mean
 from reconciler.model.base import Duration, Name
 from reconciler.model.secrets import FreeText, NamedValues, SecretUrl, ShellText, mask_command, mask_url
 from reconciler.model.shell import Placeholder, Scan
@@ -26,6 +26,9 @@ _SET_BY_SHELLS = (
     "TMPDIR",
     "TZ",
     "USER",
+)
+_SETS_UNSEEN_VARIABLES = re.compile(
+    r"(?:^|[;&|({]|\b(?:then|else|do))[ \t]*+(?:\.|source|eval)[ \t]", re.MULTILINE
 )
 
 
@@ -52,6 +55,18 @@ class Command(Task):
         """Ours. Any other `${NAME}` is left to the shell. Raises `TaskError` for one in an unsafe place."""
         return self.scan().ours(lambda name: name in variables or ":" in name or "." in name, self.shell)
 
+    def check_shell_variables(self, variables: Collection[str], environment: Collection[str]) -> None:
+        """Raises `TaskError` where `$name` or `${name:-word}` would pass over the variable of that name."""
+        if _SETS_UNSEEN_VARIABLES.search(self.command):
+            return
+        for name in sorted(self.scan().shell_variables() & set(variables) - {*environment, *_SET_BY_SHELLS}):
+            setters = "for|select|read|getopts|local|declare|mapfile|readarray|printf -v"
+            if not re.search(rf"(?<![\w-]){name}(?::|\+)?=|\b(?:{setters}) [^\n;$]*\b{name}\b", self.command):
+                raise TaskError(
+                    f"the command reads the shell's variable '{name}', which nothing sets; for the job's, "
+                    f"write ${{{name}}}, or use RECONCILE_VAR_{name} in the shell's own forms"
+                )
+
     def misspellings(self, variables: Collection[str], environment: Collection[str] = ()) -> Iterator[str]:
         """A warning for each `${name}` that nothing sets, and that is near one of `variables`."""
         others = {each.name for each in self.scan().placeholders} - {*variables, *environment, *self.env}
@@ -73,7 +88,9 @@ class Http(Task):
         None, description="By default GET, or POST with a body."
     )
     headers: NamedValues = Field(default_factory=dict, description="Request headers.")
-    body: FreeText | None = Field(None, description="The request body. Variables in JSON are escaped.")
+    body: FreeText | None = Field(
+        None, description="The request body. Variables in JSON and XML are escaped."
+    )
     timeout: Duration = Field(MINUTE, description="How long to wait for the server. By default 1m.")
 
     def default_name(self) -> str:

@@ -1,7 +1,9 @@
 """Connections, and the environments that swap them."""
 
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl
 
@@ -13,11 +15,25 @@ from reconciler.model.secret_names import is_secret_name
 from reconciler.model.secrets import REFERENCE, SecretUrl
 from reconciler.model.variables import Variables
 
+_DUCKDB = "duckdb:///"
 LOCAL_SCHEMES = ("sqlite", "duckdb", "file")
 """How the URL of a file or folder on one machine starts."""
 
 _SCHEME = re.compile(r"[A-Za-z][\w+]*://")
 _CREDENTIALS_AND_OPTIONS = re.compile(r"(?<=://).*@|\?[^@]*$", re.DOTALL)
+
+
+def may_be_duckdb(url: str) -> bool:
+    """A URL that is wholly a secret may turn out to be DuckDB's."""
+    return url.lower().startswith((_DUCKDB, "${"))
+
+
+def duckdb_file(url: str, root: str) -> str | None:
+    """Its real path, however the URL spells it."""
+    path = url[len(_DUCKDB) :].partition("?")[0]
+    if not url.lower().startswith(_DUCKDB) or path in ("", ":memory:"):
+        return None
+    return os.path.realpath(Path(root, path))
 
 
 def without_credentials(url: str) -> str:

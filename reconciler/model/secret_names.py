@@ -11,9 +11,10 @@ _SECRET = re.compile(
     r"|client|functions) ?key"
 )
 _ABOUT_A_SECRET = re.compile(
-    r"^(?:is|has|use|num|max|min) |(?<!secret) id$"
+    r"^(?:is|has|use|num|max|min|no|disabled|ask) |(?<!secret) id$"
     r"| (?:at|count|length|size|limit|type|method|mode|name|file|path|dir|column|columns|table|field|provider"
-    r"|jar|stdin|enabled|required|expiry|expires|expires in|ttl|date|time|timeout|version|endpoint)$"
+    r"|jar|stdin|enabled|required|expiry|expires|expires in|ttl|date|time|timeout|version|endpoint"
+    r"|rate|policy)$"
     r"|token ur[il]$"
 )
 _COUNT = re.compile(r"pass|.*tokens", re.IGNORECASE)

@@ -9,7 +9,7 @@ from reconciler.model.urls import Span, url_secrets
 
 _MAY_HOLD_SECRET = re.compile(
     r"@|pass|pw|secret|token|cred|auth|cookie|sig|sas|key|hook|/services/|/bot|bearer|identified"
-    r"|login| -[up]| --user"
+    r"|login| -[aup]| --user|sqlplus|sqlldr|pdp |jdbc:"
 )
 _URL_START = re.compile(r"(?<![\w+.-])(?<!://)[A-Za-z][\w+.-]*+://")
 _IN_PASSWORD = re.compile(r"[\w+.-]{1,50}+://[^\s:/]{0,100}+:(?![0-9]++[/\"\s,])[^\n@]{0,100}+")
@@ -19,15 +19,45 @@ _PRIVATE_KEY = re.compile(
 )
 _SETTING = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]{1,100}+)(?P<quote>\\?["']\]?)?"""
-    r"""(?P<sign>[ \t]*+(?::=|=>(?=[\s"'])|=(?!=\s)|:(?!:))\s*+|[ \t]++)"""
+    r"""(?P<sign>[ \t]*+(?::=|=>(?=[\s"'])|=(?!=\s|=[0-9]++\.[0-9])|:(?!:))\s*+|[ \t]++)"""
 )
-_SQL_KEYWORD = re.compile(r"\b(?:password|secret|identified\s++(?:with\s++\w++\s++)?by)\b\s*+\(?", re.I)
+_SQL_KEYWORD = re.compile(
+    r"\bpassword\s++for\s++[^\s=]{1,300}+\s*+=\s*+(?:password\s*+\()?"
+    r"|\b(?:password|secret|secret_access_key|session_token|identified\s++(?:with\s++\w++\s++)?by)\b\s*+\(?",
+    re.IGNORECASE,
+)
+# Oracle takes a password without quotes. The statement before it tells it from prose.
+_BARE_PASSWORD = re.compile(
+    r"\b(?:create|alter)\s++(?:user|role)\s++[^\s;]{1,300}+\s++identified\s++by\s++"
+    r"(?!(?:password|random|values)\s)([\w#][\w#$]*+)(?!')",
+    re.IGNORECASE,
+)
+_XML_ELEMENT = re.compile(r"<(?:[\w.-]{1,50}+:)?([\w.-]{1,100}+)(?: [^<>]{0,300}+)?>([^<]++)</")
+_ORACLE_LOGIN = re.compile(
+    r"""(?:\b(?:sqlplus|sqlldr|expdp|impdp) (?:-\w++ ){0,5}+(?:userid=)?["']?|jdbc:oracle:\w++:)"""
+    r"""[\w${}]{1,130}+/("[^"\n]{1,200}+"|[^\s@"']++)"""
+)
 _BEARER = re.compile(r"\bBearer ++((?=[\w.~+/=-]*[0-9])[\w.~+/=-]{8,}+)")
 _LOGIN_CALL = re.compile(r"""(?:\bauth\s*+=\s*+|Auth|\.login)[(\[][^,()\n]{1,200}+,\s*+""")
 _USER_OPTION = re.compile(
     r"""(?<!\S)(?:-u|--user)[ =]?(["']?)(?![0-9]++:[0-9]|(?:https?|ssh)://)[\w.@${}-]*+:"""
 )
-_PASSWORD_OPTION = re.compile(r"\b(?:(?:mysql|mariadb)[\w-]{0,10}+ (?:[^\n|;&]{0,300}? )?-p|sshpass -p ?)")
+_PASSWORD_OPTIONS = {
+    r"(?:mysql|mariadb)[\w-]{0,10}+": r"-p(?!(?:rint[0f]?|rune|ath|erm)(?![^\s;|)]))",  # Those are `find`'s.
+    r"sqlcmd|bcp": r"-P ?",
+    r"(?:docker|podman|az|registry) login|mongo(?:sh|dump|restore|export|import)?": r"-p ",
+    r"redis-cli": r"-a ",
+    r"lftp": r"-u [\w.@-]++,",
+    r"openssl": r"-pass(?:in|out|word)? pass:",
+    r"aws configure set": r"aws_(?:secret_access_key|session_token) ",
+}
+"""For each program, what its password follows."""
+_PASSWORD_OPTION = re.compile(
+    r"\bsshpass -p ?|"
+    + "|".join(
+        rf"\b(?:{program}) (?:[^\n|;&]{{0,300}}? )?{option}" for program, option in _PASSWORD_OPTIONS.items()
+    )
+)
 _HEADER_NAME = re.compile(r"authorization|cookie|\w++-[\w-]*+", re.IGNORECASE)
 _SCHEME_OF_HEADER = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey) ++", re.IGNORECASE)
 _OPENING_QUOTE = re.compile(r"""[EeNnRrBbUu]?(\\"|\$\$|"{3}|'{3}|["'])""")
@@ -59,6 +89,9 @@ def secrets_in_text(text: str, is_sql: bool = False) -> Iterator[Span]:
         yield from secrets_in_text(unquoted)
     yield from (key.span() for key in _PRIVATE_KEY.finditer(text))
     yield from (token.span(1) for token in _BEARER.finditer(text))
+    yield from (login.span(1) for login in _ORACLE_LOGIN.finditer(text))
+    yield from (statement.span(1) for statement in _BARE_PASSWORD.finditer(text))
+    yield from (element.span(2) for element in _XML_ELEMENT.finditer(text) if is_secret_name(element[1]))
     yield from _in_urls(text)
     yield from _in_settings(text, only_quoted=is_sql)
     yield from _after_keywords(text)
@@ -153,7 +186,7 @@ def _after_keywords(text: str) -> Iterator[Span]:
     while keyword := _SQL_KEYWORD.search(text, position):
         position = keyword.end()
         is_identified = keyword[0].lower().startswith("identified")
-        is_apart = keyword[0].endswith((" ", "\t", "\n", "("))
+        is_apart = keyword[0].endswith((" ", "\t", "\n", "(", "="))
         span = _quoted(text, position) if is_apart else None
         if span and (is_identified or text[span[0] - 1] != '"'):
             position = span[1]

@@ -18,6 +18,7 @@ _DELIMITER = re.compile(r"""[ \t]*+((?:'[^']*+'|"[^"]*+"|\\.|[^\s;&|<>()'"])++)"
 _QUOTES = re.compile(r"""'([^']*)'|"([^"]*)"|\\(.)""")
 _ANSI_BODY = re.compile(r"(?:\\.|[^\\'])*+", re.DOTALL)
 _NAME = re.compile(r"\$(?:\w++|[$?!#@*-])", re.ASCII)
+_PARAMETER = re.compile(r"\$(?:\{#?)?([A-Za-z_]\w*+)", re.ASCII)
 _SPECIAL_IN_A_DOCUMENT = re.compile(r"[\\$`]")
 _STARTS_COMMAND = re.compile(r"(?:\A|[;&|(){\n!]|\b(?:then|do|else|if|elif|while|until|in))[ \t]*\Z")
 
@@ -77,6 +78,11 @@ class Scan:
         while start < end and start in self._expansions:
             start = self._expansions[start]
         return start >= end
+
+    def shell_variables(self) -> set[str]:
+        """Those that it reads in a form that only the shell knows, such as `$name` or `${name:-word}`."""
+        starts = self._expansions.keys() - {each.start for each in self.placeholders}
+        return {found[1] for start in starts if (found := _PARAMETER.match(self._text, start))}
 
     def ours(self, is_ours: Callable[[str], bool], shell: str) -> list[Placeholder]:
         """Raises `TaskError` for one whose value might not arrive as one unchanged word."""

@@ -31,6 +31,10 @@ _DOMAIN = re.compile(r"[\w-]++(?:\.[0-9]++)*+\.[A-Za-z]")
 _WEBHOOK = re.compile(
     r"/(?:services/(?=T\w++/B)|api/webhooks/|webhookb2/|hooks/catch/|bot(?=[0-9]++:))([^\s?#\"']++)"
 )
+# SQLAlchemy takes a whole ODBC connection string as one percent-encoded parameter.
+_ENCODED_SETTING = re.compile(
+    r"(?:=|%3B)(?:\+|%20)*+(\w++)%3D(%7B[^&]{0,1000}?%7D(?=%3B|&|$)|(?:(?!%3B)[^&])*+)", re.IGNORECASE
+)
 _TO_ENCODE = re.compile(r"%(?![0-9A-Fa-f]{2})|[^\w%.~+-]", re.ASCII)
 _RESERVED = re.compile(r"[@/#?&%\s]")
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
@@ -39,6 +43,7 @@ _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 def url_secrets(url: str) -> Iterator[Span]:
     """The password, then the values of parameters that are named like secrets, then a webhook's key."""
     yield from _credentials(url)
+    yield from (setting.span(2) for setting in _ENCODED_SETTING.finditer(url) if is_secret_name(setting[1]))
     if _is_web(url) and (webhook := _WEBHOOK.search(url)):
         yield webhook.span(1)
     if _is_web(url) and (password := _password(url)):

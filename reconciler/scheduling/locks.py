@@ -1,23 +1,20 @@
 """Names the DuckDB files that a run will open, since only one process at a time can."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from reconciler.errors import TaskError
 from reconciler.execution.secrets import resolve_url
+from reconciler.model.connections import duckdb_file, may_be_duckdb
 from reconciler.model.variables import DEEPEST_NESTING, LONGEST_VALUE, PLACEHOLDER
-
-_DUCKDB = "duckdb:///"
 
 Exclusive = tuple[str | None, str]
 """The source that declares a job, and a URL of the job's with its secret references still in it."""
 
 
 def possibly_exclusive(urls: Iterable[str], variables: Mapping[str, str]) -> Iterator[str]:
-    """A URL that is wholly a secret may turn out to be DuckDB's."""
-    return (_filled(url, variables) for url in urls if url.lower().startswith((_DUCKDB, "${")))
+    return (_filled(url, variables) for url in urls if may_be_duckdb(url))
 
 
 def lock_names(exclusive: Iterable[Exclusive], root_of: Callable[[str | None], str]) -> list[str]:
@@ -27,9 +24,8 @@ def lock_names(exclusive: Iterable[Exclusive], root_of: Callable[[str | None], s
         root = root_of(source)
         with suppress(TaskError):  # Only a worker may have the secret. Then equal references share a lock.
             url = resolve_url(url, root)
-        if url.lower().startswith(_DUCKDB):
-            path = url[len(_DUCKDB) :].partition("?")[0]
-            names.add(os.path.realpath(os.path.join(root, path)))  # noqa: PTH118
+        if file := duckdb_file(url, root):
+            names.add(file)
     return sorted(names)
 
 

@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 
 from reconciler.model.actions import CallJob, Command, Fail, Http, SetVariables
-from reconciler.model.connections import Connection
+from reconciler.model.connections import Connection, Environment
 from reconciler.model.jobs import Runnable
 from reconciler.model.replicate import Replicate
 from reconciler.model.resource import Key, Resource
+from reconciler.model.secrets import mask_values
 from reconciler.model.table_tasks import Convention, Statistics, Verify
 from reconciler.model.task import Task
 from reconciler.model.upkeep import UpkeepTask
+from reconciler.model.variables import PLACEHOLDER
 from reconciler.planning.plan import Plan
 
 _OPEN_KINDS = frozenset(("Job", "Schedule", "Queue", "Calendar"))
@@ -18,7 +20,8 @@ _OPEN_KINDS = frozenset(("Job", "Schedule", "Queue", "Calendar"))
 # or its driver reads and writes our files when told to, as Snowflake's does for PUT and GET.
 _SERVER_SCHEMES = ("postgres", "mysql", "mariadb", "mssql", "oracle", "redshift")
 # White space may follow the brace, and in a spec it is escaped as JSON.
-_SECRET_REFERENCE = re.compile(r"\$\{(?:\s|\\[fnrt]|\\u000b)*(?:env|file):")
+_ESCAPED_SPACE = re.compile(r"\\[fnrt]|\\u000b")
+_SECRET_REFERENCE = re.compile(rf"\$\{{(?:\s|{_ESCAPED_SPACE.pattern})*(?:env|file):")
 _LOCAL_SQL = "SQL on a file-backed connection or on Snowflake, which could reach the server's files"
 _OF_ANY_TASK = {"name", "needs", "waitFor"}
 _PLAIN_COPY = _OF_ANY_TASK | {"table", "to", "key", "cursor", "mode", "deletes", "columns", "exclude"}
@@ -39,8 +42,14 @@ def privileges_of(resource: Resource, plan: Plan) -> Iterator[str]:
     if not isinstance(resource, Runnable):
         return
     blobs = (plan.desired.blobs.get(digest, b"") for digest in resource.contents.values())
-    if any(_SECRET_REFERENCE.search(blob.decode(errors="replace")) for blob in blobs):
+    contents = [blob.decode(errors="replace") for blob in blobs]
+    if any(_SECRET_REFERENCE.search(content) for content in contents):
         yield "what holds a secret reference"
+    texts = [_ESCAPED_SPACE.sub(" ", resource.spec()), *contents]
+    used = {name for text in texts for name in PLACEHOLDER.findall(text)}
+    for environment in plan.environments:  # A run may name that of any project.
+        for name in sorted(used & _secret_variables(environment)):
+            yield f"a job that uses ${{{name}}}, which is a secret in {environment.key}"
     if resource.matillion and resource.matillion.has_scripts:
         yield "a job with a Bash or Python script"
     if resource.files:
@@ -74,6 +83,19 @@ def connections_of(job: Runnable, plan: Plan) -> list[Key]:
         for each in environments
         if each.connection or plan.find_after(each.own_connection)
     ]
+
+
+def _secret_variables(environment: Environment) -> set[str]:
+    """Those that hold a secret, or are made of one that does."""
+    values = environment.variables
+    shown = mask_values(values)
+    found = {
+        name for name, value in values.items() if shown[name] != value or _SECRET_REFERENCE.search(value)
+    }
+    made_of = {name: set(PLACEHOLDER.findall(value)) for name, value in values.items()}
+    while more := {name for name, parts in made_of.items() if parts & found} - found:
+        found |= more
+    return found
 
 
 def _stays_in_its_database(task: Task) -> bool:

@@ -10,6 +10,10 @@ from reconciler.sql.lexing import tokens
 
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _NAME = re.compile(r"[A-Za-z0-9_]+(?:\.[A-Za-z_][A-Za-z0-9_]*)*")
+_REMEDY_IN_CODE = (
+    "between $$ no quotes make it safe, so pass it in from a statement before, as with PostgreSQL's "
+    "set_config and current_setting"
+)
 # These read 'a''b' as two texts.
 _NEVER_DOUBLING_DIALECTS = ("bigquery", "databricks")
 # It has no letters, so nothing takes it for a keyword or a date format, or changes its case.
@@ -45,7 +49,8 @@ def substitute(sql: str, dialect: str, value_of: Callable[[str], Value]) -> str:
         if template:
             return substitute(template, dialect, value_of)
         if not (trusted or _NUMBER.fullmatch(text) or _NAME.fullmatch(text)):
-            raise TaskError(f"{placeholder[0]} is not a plain name or number; put it inside quotes")
+            remedy = _REMEDY_IN_CODE if is_in_code else "put it inside quotes"
+            raise TaskError(f"{placeholder[0]} is not a plain name or number; {remedy}")
         return f" {text}" if text.startswith("-") else text  # `1-${n}` must not start a comment.
 
     # A server that skips such a comment looks for its end, and does not mind quotes.

@@ -1,6 +1,11 @@
 """Variables in commands and in each other, and the mistakes in them that are found early."""
 
+import socket
 import sqlite3
+import time
+from contextlib import suppress
+from threading import Thread
+from xml.etree import ElementTree
 
 import pytest
 
@@ -108,3 +113,79 @@ def test_a_cycle_of_variables_is_an_error(project, tmp_path):
 def test_an_error_names_its_task_with_the_values_in_it(tmp_path):
     task = {"name": "${tenant}.* ${token}", "fail": "no"}
     assert run(tmp_path, task, given={"tenant": "acme", "token": "abcd"}).error == "acme.* ${token}: no"
+
+
+def test_a_command_can_set_a_value_of_several_lines(tmp_path):
+    setter = {"command": r"printf 'a<<END\none\nb=2\nEND\n\nc=x<<y\n' >> $RECONCILE_OUTPUT"}
+    assert run(tmp_path, setter, {"command": "printf %s ${a} ${b} ${c} > out"}).error is None
+    assert (tmp_path / "out").read_text() == "one\nb=2x<<y"
+
+
+@pytest.mark.parametrize(
+    ("written", "problem"),
+    [
+        (r"a=one\ntwo", "line 2 of $RECONCILE_OUTPUT is not name=value"),
+        ("export a=1", "line 1 of"),
+        ("run.date=1999", "line 1 of"),
+        (r"a<<END\none", "lacks the line that ends it"),
+        (r"a=caf\351", "not UTF-8"),
+    ],
+)
+def test_output_that_would_be_lost_fails_its_command(tmp_path, written, problem):
+    assert problem in run(tmp_path, {"command": f"printf '{written}' >> $RECONCILE_OUTPUT"}).error
+
+
+def test_a_huge_value_fails_only_the_command_that_names_it(tmp_path):
+    given = {"big": "x" * 200_000}
+    assert run(tmp_path, {"command": "true"}, given=given).error is None
+    assert "over 128 KB" in run(tmp_path, {"command": "echo ${big}"}, given=given).error
+
+
+@pytest.mark.parametrize("script", ["echo $region", "a --region=${region:-eu}", 'echo "${#region}"'])
+def test_a_form_of_the_shell_that_would_miss_a_variable_is_refused(tmp_path, script):
+    assert "write ${region}" in run(tmp_path, {"command": script}, given={"region": "us"}).error
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"command": "region=${region}; echo ${region%x} > out"},
+        {"command": "for region in us; do echo $region > out; done"},
+        {"command": "echo ${region} | { read -r region; echo $region > out; }"},
+        {"command": "echo $region > out", "env": {"region": "${region}"}},
+        {"command": ": '$region'; echo ${RECONCILE_VAR_region:-eu} > out"},
+    ],
+)
+def test_the_shell_may_have_a_variable_of_the_same_name(tmp_path, task):
+    assert run(tmp_path, task, given={"region": "us"}).error is None
+    assert (tmp_path / "out").read_text() == "us\n"
+
+
+def test_a_value_reaches_a_host_a_header_and_xml_unchanged(tmp_path):
+    text = "é </a> & 'b' \"c\" ]]>"
+    task = {
+        "http": "http://${host}/x",
+        "headers": {"Content-Type": "text/xml", "X-Name": "${text}"},
+        "body": '<a b="${text}">${child}<![CDATA[${text}]]></a>',
+    }
+    with http_server() as server:
+        given = {"host": f"127.0.0.1:{server.port}", "text": text}
+        assert run(tmp_path, task, given=given, variables={"child": "<c>${text}</c>"}).error is None
+    (request,) = server.requests
+    root = ElementTree.fromstring(request.body)
+    assert (root.get("b"), root[0].text, root[0].tail) == (text, text, text)
+    assert request.headers["X-Name"].encode("latin-1").decode() == text
+
+
+def test_an_answer_that_trickles_does_not_outlast_the_timeout(tmp_path):
+    def trickle(listener):
+        with suppress(OSError), listener.accept()[0] as client:
+            client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\n")
+            for _ in range(50):
+                time.sleep(0.1)
+                client.sendall(b"x")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        Thread(target=trickle, args=[listener], daemon=True).start()
+        task = {"http": f"http://127.0.0.1:{listener.getsockname()[1]}", "timeout": "1s"}
+        assert "longer than the task's `timeout`" in run(tmp_path, task).error

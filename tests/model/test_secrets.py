@@ -1,5 +1,6 @@
 """What is hidden of a definition, and what is left alone."""
 
+import base64
 import json
 import shlex
 import string
@@ -64,6 +65,15 @@ def sql_text(value):
         (mask_sql, "COPY INTO t FROM @s CREDENTIALS=(aws_key_id='x' aws_secret_key='«abc»')"),
         (mask_sql, "-- it's new\nCREATE ROLE r PASSWORD E'«a''b»'"),
         (mask_sql, "CREATE USER u IDENTIFIED WITH caching_sha2_password BY '«$abc»'"),
+        (mask_url, "mssql+pyodbc:///?odbc_connect=DRIVER%3Dx%3BPWD%3D«a%21b»%3BUID%3Dme"),
+        (mask_url, "mssql+pyodbc:///?odbc_connect=Pwd%3D«%7Ba%3Bb%7D»&timeout=1"),
+        (mask_text, '<user>me</user><wsse:Password Type="text">«a b»</wsse:Password>'),
+        (mask_command, "sqlcmd -U sa -P «abc» -Q x; redis-cli -h h -a «def» ping"),
+        (mask_command, "docker login -u me -p «abc»; lftp -u me,«def» h; openssl enc -pass pass:«ghi»"),
+        (mask_command, "aws configure set aws_secret_access_key «abc»"),
+        (mask_command, "sqlplus -s scott/«abc»@db; java A jdbc:oracle:thin:scott/«def»@h:1521"),
+        (mask_sql, "SET PASSWORD FOR 'a'@'h' = '«abc»'; CREATE USER a IDENTIFIED BY «def»"),
+        (mask_sql, "COPY t FROM 's' ACCESS_KEY_ID 'a' SECRET_ACCESS_KEY '«abc»' SESSION_TOKEN '«def»'"),
         (mask_sql, "SELECT dblink_connect('host=db password=«abc»')"),
     ],
 )
@@ -83,6 +93,9 @@ def test_exactly_the_secret_is_hidden_and_can_be_put_back(mask, text):
         (mask_text, '{"u":"http://h:80/1"},{"mail":"a@b.example"}'),
         (mask_command, 'echo "Enter password: "; grep "token=" f | cut -d"=" -f2; curl --cookie-jar c.txt'),
         (mask_text, "Invalid token: it has expired"),
+        (mask_text, "pass_rate=0.95 password_policy=strict; a row is identified by its key"),
+        (mask_command, "find . -user mysql -print; adduser --disabled-password bob; a --no-token b"),
+        (mask_command, "pip install tiktoken==0.5.1; sqlplus scott/$PW@db; sqlplus /nolog @a/b.sql"),
         (mask_value, "https://[username[:password]@]hostname[:port][absolute-path]"),
         (mask_url, "https://example.com:8443/users/@me?mail=a@b.example"),
         (mask_url, "http://localhost:8080/users/a@b.example"),
@@ -171,3 +184,14 @@ def test_a_log_hides_the_pieces_and_spellings_of_a_secret(secret, message, shown
     redactor = Redactor()
     redactor.hide(secret)
     assert shown in redactor.redact(message)
+
+
+def test_a_secret_is_hidden_as_bytes_and_in_base64():
+    secret, redactor = "Mädchen-für-alles", Redactor()
+    redactor.hide(secret)
+    assert redactor.redact(str(secret.encode())) == "b'***'"
+    assert redactor.redact(base64.b64encode(secret.encode()).decode()) == "***"
+    for user in ("a", "ab", "abc"):
+        shown = redactor.redact(base64.b64encode(f"{user}:{secret}".encode()).decode())
+        assert "***" in shown and len(shown) <= 15
+    assert redactor.holds_secret(secret[:14])

@@ -1,6 +1,10 @@
 """Runs take turns on a DuckDB file, however its URL is given."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+
+from tests.support.copying import attempt
 
 
 @pytest.mark.parametrize(
@@ -29,3 +33,16 @@ def test_a_second_job_waits_for_the_file(world, monkeypatch, url, status):
     world.start("a")
     world.start("b")
     assert world.statuses() == ["RUNNING", status]
+
+
+def test_workers_take_turns_on_a_file_that_only_they_can_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUCK", "duckdb:///./w.duckdb")
+    command = "echo start >> seen; sleep 0.3; echo end >> seen"
+    job = {"kind": "Job", "name": "a", "destination": "db", "tasks": ["SELECT 1", {"command": command}]}
+
+    def run(url):
+        return attempt(job, {"destination": url}, tmp_path).error
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(run, ["${env:DUCK}", "duckdb:///w.duckdb"])) == [None, None]
+    assert (tmp_path / "seen").read_text().split() == ["start", "end", "start", "end"]

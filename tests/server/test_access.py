@@ -335,3 +335,13 @@ def test_refusals_are_in_the_audit_log(served):
     served.user("vi", "viewer").post("/api/v1/runs", json={"job": "a"})
     entry = served.admin.get("/api/v1/audit").json()[0]
     assert (entry["user"], entry["action"]) == ("vi", "was refused") and "may not execute" in entry["subject"]
+
+
+@pytest.mark.parametrize("name", ["dsn", "api_token", "header", "\ndsn"])
+def test_an_editor_cannot_read_an_environments_secret(world, name):
+    variables = {"dsn": "${env:DSN}", "api_token": CANARY, "header": "Token ${api_token}", "days": "7"}
+    world.service.put([{"kind": "Environment", "name": "live", "variables": variables}])
+    editor = acting(world, "ed", "editor")
+    with pytest.raises(Forbidden, match="which is a secret in environment 'live'"):
+        editor.put([JOB | {"destination": "server", "tasks": [f"SELECT reverse('${{{name}}}')"]}])
+    assert editor.put([JOB | {"destination": "server", "tasks": ["SELECT ${days}"]}]).revision
