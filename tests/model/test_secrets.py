@@ -158,7 +158,23 @@ def test_a_canvas_hides_its_secrets_and_shows_its_columns():
 
 @pytest.mark.parametrize(
     "unit",
-    ['{"u":"http://h:80/1"},', "a://b:", "password='", 'token="\\', "${", "$(", "pass", "/* pw", "mysql -"],
+    [
+        '{"u":"http://h:80/1"},',
+        "a://b:",
+        "password='",
+        'token="\\',
+        "${",
+        "$(",
+        "pass",
+        "/* pw",
+        "mysql -",
+        "<pw>a",
+        "<pw ",
+        "sqlplus -a ",
+        "bcp a ",
+        "password for ",
+        "=pwd%3D%7B",
+    ],
 )
 def test_a_long_line_of_near_misses_is_masked_whole(unit):
     """Any pattern that rescans the line would take hours."""
