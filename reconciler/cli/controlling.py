@@ -79,7 +79,7 @@ def backfill(
     ] = None,
     rerun: Annotated[bool, typer.Option("--rerun", help="Also run the slots that succeeded.")] = False,
     downstream: Annotated[
-        bool, typer.Option("--downstream", help="Set off the jobs that are chained after it.")
+        bool, typer.Option("--downstream", help="Set off its chains for each slot, not only for failed ones.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the slots.")] = False,
     state: State = None,

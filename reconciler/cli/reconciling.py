@@ -53,11 +53,14 @@ SwitchEnvironment = Annotated[
 ]
 
 
-@app.command(epilog="Example: `reconcile plan --base origin/main -o markdown`")
+@app.command(epilog="Example: `reconcile plan --base origin/main... -o markdown`")
 def plan(
     where: Where = ".",
     base: Annotated[
-        str | None, typer.Option(metavar="REF", help="Compare with a git ref, and use no state.")
+        str | None,
+        typer.Option(
+            metavar="REF", help="Compare with a git ref, or with REF... where HEAD left it. Uses no state."
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save it, for `apply FILE`.")] = None,
     ref: Ref = None,

@@ -8,7 +8,15 @@ from reconciler.model.schedules import Schedule
 from reconciler.model.task import WaitFor
 from reconciler.scheduling.enqueue import Request, enqueue, options_of, record_not_started, take_slot
 from reconciler.scheduling.gates import count_run, hold, obstacle
-from reconciler.scheduling.inputs import Input, Window, inputs_of, matches, verdict_of, window_for
+from reconciler.scheduling.inputs import (
+    Input,
+    Window,
+    inputs_of,
+    matches,
+    unmet_inputs,
+    verdict_of,
+    window_for,
+)
 from reconciler.scheduling.memory import Memory
 from reconciler.scheduling.rounds import Rounds, rounds_of, timezone_of
 from reconciler.scheduling.turn import Turn
@@ -122,11 +130,11 @@ class _Chain:
     def _rounds_of_cause(self, rounds: Rounds, index: int) -> Iterator[Instant]:
         """The rounds that the run may complete, latest first."""
         cause, cadence = self.cause, rounds.cadence
-        if index not in rounds.pacesetters:
+        if rounds.falls_between(index, cause.due_at):
             # It is an input of the coming round, and may be what the last one still waits for.
-            if coming := cadence.next_after(cause.due_at - 1):
+            if coming := rounds.after(cause.due_at - 1):
                 yield coming
-            last = cadence.last_before(cause.due_at)
+            last = rounds.before(cause.due_at)
             if last and not slots.holder(self.turn.tx, self.entry.id, last):
                 yield last
             return
@@ -162,13 +170,27 @@ class _Chain:
         spoiled = self._spoiled(verdicts) if may_spoil else None
         if not (spoiled or (all(verdicts.values()) and all(self.heard.values()))):
             return None
+        round_before = None if rounds.is_uniform else rounds.before(slot)
+        if round_before and not spoiled:
+            start = earlier.previous_due_at if earlier else round_before
+            if any(unmet_inputs(self.turn, self.schedule, rounds, Window(start, slot))):
+                return None
         for index in remembered:
             self.memory.forget_result(index)
         if spoiled or not inputs:
             window = Window(rounds.cadence.last_before(slot) or slot, slot)
             self._start(window, spoiled, has_slot=self.cause.slot is not None)
             return None
-        return window_for(self.turn, self.entry, slot, inputs, earlier)
+        found_window = window_for(self.turn, self.entry, slot, inputs, earlier, round_before)
+        if found_window and round_before and found_window.start < round_before:
+            return self._without_unmet_rounds(rounds, found_window, round_before)
+        return found_window
+
+    def _without_unmet_rounds(self, rounds: Rounds, window: Window, round_before: Instant) -> Window:
+        """A skipped round is taken in only if its inputs are there. If not, it runs once they are mended."""
+        unmet = unmet_inputs(self.turn, self.schedule, rounds, Window(window.start, round_before))
+        ends = (min(rounds.after(each.run.slot - 1) or round_before, round_before) for each in unmet)
+        return Window(max(ends, default=window.start), window.slot)
 
     def _remembered_for(
         self, rounds: Rounds, slot: Instant, needed: dict[int, Instant], is_rerun: bool
@@ -234,7 +256,12 @@ class _Chain:
         if reason := spoiled or hold(turn, request, self.memory, turn.now) or obstacle(turn, request):
             is_free = has_slot and not slots.holder(turn.tx, self.entry.id, window.slot)
             record_not_started(turn, request, reason, has_slot=is_free)
-        elif not (self._joins_pending_run(request, has_slot) or _has_run_in_batch(turn, request)):
+            if not (has_slot or spoiled):
+                self.memory.pass_over(*window)
+            return
+        if not has_slot and can_cover(turn, self.entry, window.start, window.slot):
+            request = request._replace(previous_due_at=self.memory.take_passed_over(window.start))
+        if not (self._joins_pending_run(request, has_slot) or _has_run_in_batch(turn, request)):
             count_run(schedule, self.memory, turn.now)
             (take_slot if has_slot else enqueue)(turn, request)
 

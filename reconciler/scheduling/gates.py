@@ -23,10 +23,10 @@ def hold(turn: Turn, request: Request, memory: Memory, instant: Instant) -> str 
     if not schedule.after and (environment := switched_off_by(turn.catalog, schedule)):
         return f"schedules are switched off in {environment.key}"
     skipped = schedule.skipped_days(turn.catalog.resource) if schedule.calendar else frozenset()
-    if (skipped or schedule.after) and (
-        objection := schedule.limits(skipped).objection(instant, zone(schedule.timezone))
-    ):
-        return objection
+    if skipped or schedule.after:
+        due_at = request.due_at if schedule.after else instant
+        if objection := schedule.limits(skipped).objection(instant, zone(schedule.timezone), due_at):
+            return objection
     most = schedule.max_runs_per_day
     if most and memory.day == _day(schedule, instant) and memory.runs_that_day >= most:
         return f"it has had its {most} run{'s' * (most > 1)} for {memory.day}"

@@ -46,14 +46,29 @@ def latest_successes(turn: Turn, job: Entry[Runnable]) -> list[Row]:
 
 def last_fresh_at(turn: Turn, job: Entry[Runnable]) -> Instant | None:
     """When it last succeeded. To repeat an old slot counts only up to the slot that followed it."""
+    successes = latest_successes(turn, job)
+    fresh = [_fresh_at(turn, run) for run in successes]
+    if successes and not successes[0].schedule_id and fresh[0] != successes[0].ended_at:
+        # A job that is called or run by hand has no latest slot to go by.
+        fresh.append(_fresh_at(turn, runs.success_due_last(turn.tx, job.id) or successes[0]))
+    return max(fresh, default=None)
 
-    def fresh_at(run: Row) -> Instant:
-        is_repeat = run.batch and run.slot is not None
-        cadence = cadence_of(turn.catalog, turn.catalog.by_id(run.schedule_id)) if is_repeat else None
-        following = cadence.next_after(run.slot) if cadence else None
-        return following if following and following < run.queued_at else int(run.ended_at)
 
-    return max(map(fresh_at, latest_successes(turn, job)), default=None)
+def _fresh_at(turn: Turn, run: Row) -> Instant:
+    ended_at: Instant = run.ended_at
+    if not run.batch:
+        return ended_at
+    while run.parent_id and (caller := runs.get(turn.tx, run.parent_id)):
+        run = caller
+    if run.slot is not None:
+        schedules = [turn.catalog.by_id(run.schedule_id)]
+    elif RunOptions.loads(run.options).at:
+        schedules = schedules_of(turn.catalog, turn.catalog.by_id(run.job_id).resource.key)
+    else:
+        return ended_at
+    cadences = filter(None, (cadence_of(turn.catalog, entry) for entry in schedules))
+    following = min(filter(None, (cadence.next_after(run.due_at) for cadence in cadences)), default=None)
+    return following if following and following < run.queued_at else ended_at
 
 
 def _is_overtaken(turn: Turn, run: Row, schedule_id: int) -> bool:

@@ -1,6 +1,6 @@
 """What a chain's inputs have done for a slot, and the window that this gives the chained run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from reconciler.model.runs import Status
 from reconciler.model.schedules import Schedule, Upstream
 from reconciler.scheduling.rounds import Rounds
 from reconciler.scheduling.turn import Turn
-from reconciler.scheduling.windows import covering_run
+from reconciler.scheduling.windows import covering_run, unmet_windows
 from reconciler.store import runs, slots
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
@@ -65,21 +65,44 @@ def verdict_of(turn: Turn, inputs: Sequence[Input]) -> bool | None:
     return None if not verdicts or None in verdicts else all(verdicts)
 
 
+def unmet_inputs(turn: Turn, schedule: Schedule, rounds: Rounds, window: Window) -> Iterator[Input]:
+    """The runs within a chain's window whose success it lacks, the latest of each schedule.
+
+    These are mostly for slots between two rounds, as those of an hourly input to a daily chain.
+    """
+    for index, feed in rounds.feeds.items():
+        upstream = schedule.after[index]
+        if upstream.on.matches(False):
+            continue
+        after, until = (rounds.slot_of(index, edge) or edge for edge in window)
+        for entry, _ in feed.schedules:
+            for run in unmet_windows(turn, entry, after, until):
+                if not matches(turn, upstream, run):
+                    yield Input(upstream, run)
+                    break
+
+
 def window_for(
-    turn: Turn, entry: Entry[Schedule], slot: Instant, inputs: Sequence[Input], earlier: Row | None
+    turn: Turn,
+    entry: Entry[Schedule],
+    slot: Instant,
+    inputs: Sequence[Input],
+    earlier: Row | None,
+    round_before: Instant | None = None,
 ) -> Window | None:
     """`earlier` is the chain's run that covers the slot already.
 
     Its window is used again, unless an input has failed or is still running within it. A new window goes back
     to the chain's last one, but not past such a run: that part is left for when the input is mended.
+    Only a round can be left, so the window does reach `round_before`.
     """
     if earlier:
         is_sound = not any(_reach(turn, each, earlier.previous_due_at)[1] for each in inputs)
         return Window(earlier.previous_due_at, earlier.slot) if is_sound else None
     last = slots.window_before(turn.tx, entry.id, slot)
     floor = last.slot if last else min(each.to_chain_slot(each.run.previous_due_at) for each in inputs)
-    start = max(floor, *(_reach(turn, each, floor)[0] for each in inputs))
-    return Window(min(start, slot), slot)
+    start = max(_reach(turn, each, floor)[0] for each in inputs)
+    return Window(min(max(floor, min(start, round_before or slot)), slot), slot)
 
 
 def _reach(turn: Turn, input_: Input, floor: Instant) -> tuple[Instant, bool]:

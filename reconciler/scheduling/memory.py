@@ -26,6 +26,21 @@ class Memory:
     """Why the latest slots were skipped. They share the row of the first."""
     skipped_from: Instant = 0
 
+    passed_over_from: Instant = 0
+    passed_over_until: Instant = 0
+    """For a chain without slots of its own: the latest windows in a row that it has skipped."""
+
+    def pass_over(self, start: Instant, end: Instant) -> None:
+        if end > self.passed_over_until:
+            self.passed_over_from, self.passed_over_until = self.take_passed_over(start), end
+
+    def take_passed_over(self, start: Instant) -> Instant:
+        """Where a window starts once it takes in the skipped ones that adjoin it."""
+        if start != self.passed_over_until:
+            return start
+        start, self.passed_over_from, self.passed_over_until = self.passed_over_from, 0, 0
+        return start
+
     def result(self, index: int) -> bool | None:
         return self.results.get(str(index))
 

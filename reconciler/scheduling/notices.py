@@ -7,6 +7,7 @@ from reconciler.model.notifications import Addressed, Notification, Occasion, To
 from reconciler.model.runs import RunOptions, Status, TaskResult
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
+from reconciler.scheduling.health import last_fresh_at
 from reconciler.scheduling.schedules import schedules_of
 from reconciler.scheduling.turn import Event, Turn
 from reconciler.store import health, notices, positions, resources, runs
@@ -14,7 +15,7 @@ from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
 from reconciler.store.health import WHOLE_JOB
 from reconciler.store.sources import all_sources
-from reconciler.timing.instants import format_duration, format_instant
+from reconciler.timing.instants import Instant, format_duration, format_instant
 
 SILENT = "silent"
 _FAILING, _MISSING = "failing", "missing"
@@ -57,15 +58,25 @@ def run_ended(
 
 
 def _end_outages(turn: Turn, job: Entry[Runnable], schedule_ids: list[int]) -> set[str]:
-    """Returns the kinds that ended. The success of an older slot ends none while a later one has failed."""
+    """Returns the kinds that ended.
+
+    The success of an older slot ends none while a later one has failed, or while the job is still overdue.
+    """
     ended = set()
     outages = health.outages_of(turn.tx, job.id)
+    if any(outage.kind == SILENT for outage in outages) and _is_overdue(turn, job, last_fresh_at(turn, job)):
+        return set()
     for schedule_id in schedule_ids:
         kinds = {outage.kind for outage in outages if outage.schedule_id in (schedule_id, WHOLE_JOB)}
         if kinds and not health.failure(turn.tx, job.id, schedule_id):
             health.end_outages(turn.tx, job.id, schedule_id)
             ended |= kinds
     return ended
+
+
+def _is_overdue(turn: Turn, job: Entry[Runnable], since: Instant | None) -> bool:
+    limit = job.resource.expect_success_every
+    return bool(limit and since and turn.now - since > limit)
 
 
 def slot_missed(turn: Turn, job: Entry[Runnable] | None, schedule_id: int, due_at: int, reason: str) -> None:
@@ -133,10 +144,13 @@ def check_for_silence(turn: Turn) -> None:
         limit, pause = job.resource.expect_success_every, turn.pauses.get(job.id)
         if not limit or not job.resource.enabled or positions.covers(pause, turn.now):
             continue
-        success = runs.last_success(turn.tx, job.id)
-        since = max(success.ended_at if success else row.applied_at, pause.until if pause else 0)
-        if turn.now - since <= limit:
+        fresh_at = last_fresh_at(turn, job)
+        if not _is_overdue(turn, job, max(fresh_at or row.applied_at, pause.until if pause else 0)):
             continue
+        success = runs.last_success(turn.tx, job.id)
+        is_repeat = success and success.ended_at != fresh_at
+        if is_repeat and not _is_overdue(turn, job, row.applied_at):
+            continue  # A new job is given its time, though its past is being backfilled.
         is_known = {outage.kind for outage in health.outages_of(turn.tx, job.id)}
         if SILENT not in is_known:
             health.begin_outage(turn.tx, job.id, WHOLE_JOB, SILENT)
@@ -145,6 +159,8 @@ def check_for_silence(turn: Turn) -> None:
             last = (
                 f"Its last success ended {format_instant(success.ended_at)}." if success else "It never has."
             )
+            if is_repeat:
+                last += " That was for an old slot."
             wanted = (
                 () if _FAILING in is_known else _on(_audience(turn, job), Occasion.FAILURE, Occasion.MISSED)
             )

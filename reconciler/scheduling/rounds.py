@@ -1,8 +1,9 @@
 """Which slots of a chain's inputs belong together. Each such round gives the chain one run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.resource import Key
@@ -17,6 +18,7 @@ from reconciler.timing.rules import Pause
 
 # Months differ in length by a tenth, and are one pace.
 _SAME_PACE = 0.85
+_MOST_ROUNDS_LEFT_OUT = 1000
 
 Cadences = dict[int, Cadence | None]
 """By schedule id."""
@@ -37,6 +39,39 @@ class Rounds:
     """By position in `after`. An input without slots, such as a job that runs by hand, has no feed."""
     pacesetters: frozenset[int]
     cadence: Cadence
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether the inputs share all their slots, so that none of them falls between two rounds."""
+        return all(feed.cadence == self.cadence for feed in self.feeds.values())
+
+    def before(self, instant: Instant) -> Instant | None:
+        """The last earlier round for which each input has a slot."""
+        return self._first_complete(instant, self.cadence.last_before)
+
+    def after(self, instant: Instant) -> Instant | None:
+        """The first later round for which each input has a slot."""
+        return self._first_complete(instant, self.cadence.next_after)
+
+    def falls_between(self, index: int, slot: Instant) -> bool:
+        """Whether an input's slot has no round to itself, as a Saturday where another input rests then."""
+        if index not in self.pacesetters:
+            return True
+        if self.is_uniform or not self.feeds[index].cadence.has(slot):
+            return False
+        nearest = self.round_of(index, slot)
+        return self.slot_of(index, nearest) != slot or not self._is_complete(nearest)
+
+    def _first_complete(self, instant: Instant, step: Callable[[Instant], Instant | None]) -> Instant | None:
+        for _ in range(_MOST_ROUNDS_LEFT_OUT):
+            slot = step(instant)
+            if slot is None or self._is_complete(slot):
+                return slot
+            instant = slot
+        return None
+
+    def _is_complete(self, round_slot: Instant) -> bool:
+        return all(self.slot_of(index, round_slot) is not None for index in self.pacesetters)
 
     def slot_of(self, index: int, round_slot: Instant) -> Instant | None:
         """The slot of an input that a round needs: a pacesetter's nearest, and any other's latest."""

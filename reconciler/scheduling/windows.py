@@ -5,6 +5,8 @@ started slot ended, so it takes in the slots that were skipped between them.
 """
 
 import re
+from collections.abc import Iterator
+from enum import Enum, auto
 
 from reconciler.model.jobs import Runnable
 from reconciler.model.schedules import Schedule
@@ -14,13 +16,22 @@ from reconciler.store import positions, runs, slots
 from reconciler.store.catalog import Catalog, Entry
 from reconciler.store.database import Row
 from reconciler.store.resources import read_blob
-from reconciler.timing.instants import MINUTE, Instant, to_datetime
+from reconciler.timing.instants import MINUTE, Instant, parse_end, to_datetime
 from reconciler.timing.zones import zone
 
 # A slot beyond this was fired while the clock was wrong.
 _FURTHEST_AHEAD = 10 * MINUTE
 _DATE = re.compile(rb"run\.date|RECONCILE_RUN_DATE")
 _WINDOW_START = re.compile(rb"run\.previousDueAt|RECONCILE_RUN_PREVIOUS_DUE_AT")
+_SLOT = re.compile(rb"run\.dueAt|RECONCILE_RUN_DUE_AT")
+
+
+class _Share(Enum):
+    """The part of a job's work that one run does, going by the variables that the job names."""
+
+    ALL = auto()
+    DAY = auto()
+    WINDOW = auto()
 
 
 def covering_run(turn: Turn, entry: Entry[Schedule], slot: Instant) -> Row | None:
@@ -33,17 +44,35 @@ def covering_run(turn: Turn, entry: Entry[Schedule], slot: Instant) -> Row | Non
 
 def can_cover(turn: Turn, entry: Entry[Schedule], slot: Instant, later: Instant) -> bool:
     """Whether a run for a later slot can do this one's work. A job that works by date does only its day's."""
-    job = turn.catalog.find(entry.resource.job_key)
-    if not (job and _works_by_date(turn.catalog, job)):
+    if _share_of(turn.catalog, entry) is not _Share.DAY:
         return True
     local = zone(timezone_of(turn.catalog, entry))
     return to_datetime(slot, local).date() == to_datetime(later, local).date()
 
 
-def _works_by_date(catalog: Catalog, job: Entry[Runnable]) -> bool:
-    """Whether it, with the jobs that it calls, names its run's date and never the start of its window."""
+def unmet_windows(turn: Turn, entry: Entry[Schedule], after: Instant, until: Instant) -> Iterator[Row]:
+    """The windows in a span that have not succeeded and that no later run makes up for, latest first."""
+    share = _share_of(turn.catalog, entry)
+    if share is _Share.ALL:
+        return
+    for run in slots.without_success(turn.tx, entry.id, after, until):
+        if share is _Share.WINDOW or not _has_succeeded_later_that_day(turn, entry, run.slot):
+            yield run
 
-    def search() -> bool:
+
+def _has_succeeded_later_that_day(turn: Turn, entry: Entry[Schedule], slot: Instant) -> bool:
+    local = zone(timezone_of(turn.catalog, entry))
+    midnight = parse_end(to_datetime(slot, local).date().isoformat(), local)
+    return slots.last_success(turn.tx, entry.id, after=slot, until=midnight - 1) is not None
+
+
+def _share_of(catalog: Catalog, entry: Entry[Schedule]) -> _Share:
+    """The jobs that it calls count too."""
+    job: Entry[Runnable] | None = catalog.find(entry.resource.job_key)
+    if job is None:
+        return _Share.ALL
+
+    def search() -> _Share:
         texts: list[bytes] = []
         seen, unread = {job.id}, [job]
         while unread:
@@ -54,9 +83,12 @@ def _works_by_date(catalog: Catalog, job: Entry[Runnable]) -> bool:
                 if callee.id not in seen:
                     seen.add(callee.id)
                     unread.append(callee)
-        return any(map(_DATE.search, texts)) and not any(map(_WINDOW_START.search, texts))
+        for pattern, share in ((_WINDOW_START, _Share.WINDOW), (_DATE, _Share.DAY), (_SLOT, _Share.WINDOW)):
+            if any(map(pattern.search, texts)):
+                return share
+        return _Share.ALL
 
-    return catalog.remember((_works_by_date, job.id), search)
+    return catalog.remember((_share_of, job.id), search)
 
 
 def next_window_start(schedule: Schedule, position: Row) -> Instant | None:

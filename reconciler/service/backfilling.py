@@ -5,14 +5,15 @@ from itertools import islice, takewhile
 
 from reconciler.errors import ReconcileError
 from reconciler.model.base import Timestamp, View
+from reconciler.model.resource import Key
 from reconciler.model.runs import RunOptions, Status
 from reconciler.model.schedules import Schedule
 from reconciler.scheduling.enqueue import Request, options_of, take_slot
-from reconciler.scheduling.inputs import inputs_of, verdict_of
+from reconciler.scheduling.inputs import Window, inputs_of, matches, unmet_inputs, verdict_of
 from reconciler.scheduling.rounds import cadence_of, rounds_of, timezone_of
 from reconciler.scheduling.schedules import rule_of, schedules_like, schedules_of
 from reconciler.scheduling.turn import Turn
-from reconciler.scheduling.windows import covering_run, open_window
+from reconciler.scheduling.windows import can_cover, covering_run, open_window, unmet_windows
 from reconciler.store import slots
 from reconciler.store.catalog import Entry
 from reconciler.store.database import Row
@@ -53,18 +54,33 @@ def backfill_slots(
         raise ReconcileError(f"{entry.resource.key} has no slots: it follows jobs that no schedule starts")
     in_range = _past_slots(turn, entry, cadence, start, end)
     covering = {slot: covering_run(turn, entry, slot) for slot in in_range}
-    # A window that reaches into the range is run whole, by its own slot.
+    first = min(in_range, default=0)
     for run in list(filter(None, covering.values())):
+        # A window that reaches into the range is run whole, by its own slot.
         if _is_to_run_again(run, rerun):
             covering[run.slot] = run
+        # One from before an edit starts between two of today's slots. What precedes it needs a run too.
+        edge = run.previous_due_at
+        if edge > first and edge not in covering and can_cover(turn, entry, edge, run.slot):
+            covering[edge] = covering_run(turn, entry, edge)
     for slot, run in sorted(covering.items()):
-        reason = _reason_to_leave(slot, run, rerun) or _missing_input(
-            turn, entry, slot, has_run=run is not None
+        reason = (
+            _reason_to_leave(slot, run, rerun)
+            or _missing_input(turn, entry, slot, has_run=run is not None)
+            or _unmet_requirement(turn, template, slot)
         )
         if not (reason or dry_run):
             previous = run.previous_due_at if run else _new_window(turn, entry, cadence, slot)
-            take_slot(turn, template._replace(due_at=slot, previous_due_at=previous))
+            take_slot(turn, _in_place_of(run, template)._replace(due_at=slot, previous_due_at=previous))
         yield BackfillSlot(due_at=slot, queued=not reason, reason=reason)
+
+
+def _in_place_of(run: Row | None, template: Request) -> Request:
+    """The chains of a failed run still wait for its slot, so they go on as they do after a retry."""
+    if run is None or run.status == Status.SUCCESS or not RunOptions.loads(run.options).downstream:
+        return template
+    options = RunOptions.loads(template.options).model_copy(update={"downstream": True})
+    return template._replace(options=options.dumps())
 
 
 def slots_of(turn: Turn, entry: Entry[Schedule]) -> Cadence | None:
@@ -123,7 +139,43 @@ def _missing_input(turn: Turn, entry: Entry[Schedule], slot: Instant, has_run: b
         if needed is None or not verdict_of(turn, inputs_of(turn, schedule, rounds, index, needed)):
             upstream = schedule.after[index]
             return f"{upstream.key(schedule)} has no matching result for it; backfill that with --downstream"
+    return _failed_input(turn, entry, slot)
+
+
+def _failed_input(turn: Turn, entry: Entry[Schedule], slot: Instant) -> str | None:
+    """A run whose success a chain's slot needs, and that has failed or is still to end."""
+    schedule, rounds = entry.resource, rounds_of(turn.catalog, entry)
+    if rounds is None:
+        return None
+    unmet = list(unmet_inputs(turn, schedule, rounds, Window(rounds.before(slot) or slot, slot)))
+    for index in rounds.pacesetters:
+        if needed := rounds.slot_of(index, slot):
+            unmet += inputs_of(turn, schedule, rounds, index, needed)
+    for upstream, run, _ in unmet:
+        if run.status != Status.SUCCESS and not matches(turn, upstream, run):
+            return _awaited(upstream.key(schedule), run)
     return None
+
+
+def _unmet_requirement(turn: Turn, template: Request, slot: Instant) -> str | None:
+    """A job that `requires` another needs what that one's last slot before its own was to bring."""
+    assert template.job and template.schedule
+    for owner in (template.job.resource, template.schedule.resource):
+        for requirement in owner.requires:
+            key = owner.refer("Job", requirement.job)
+            for entry in schedules_of(turn.catalog, key):
+                last = slots.window_before(turn.tx, entry.id, slot + 1)
+                if last and slot - last.slot <= requirement.within:
+                    for run in unmet_windows(turn, entry, last.slot - 1, last.slot):
+                        return _awaited(key, run)
+    return None
+
+
+def _awaited(key: Key, run: Row) -> str:
+    remedy = f"mend that first, with `reconcile retry {run.id}`" if run.ended_at else "wait for that"
+    return (
+        f"it needs run {run.id} of {key}, due {format_instant(run.due_at)}, which is {run.status}; {remedy}"
+    )
 
 
 def _new_window(turn: Turn, entry: Entry[Schedule], cadence: Cadence, slot: Instant) -> Instant:
@@ -193,6 +245,8 @@ def start_at(turn: Turn, request: Request, options: RunOptions) -> Request:
         return request._replace(previous_due_at=previous)
     if own and own.ended_at is None:
         raise ReconcileError(f"run {own.id} is {own.status} for that slot; wait for it, or cancel it")
+    if reason := _failed_input(turn, entry, slot):
+        raise ReconcileError(f"{entry.resource.job_key} cannot run for {format_instant(slot)}: {reason}")
     previous = own.previous_due_at if own else _new_window(turn, entry, cadence, slot)
     return request._replace(previous_due_at=previous, schedule=entry)
 

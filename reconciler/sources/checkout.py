@@ -55,6 +55,19 @@ class Checkout(NamedTuple):
             return None
         return replace(describe(self.git, commit_id, self._branch()), dirty=self._is_dirty())
 
+    def changed_since(self, commit_id: str) -> set[str]:
+        """The folder's files that differ from a commit's, by their paths in the repository."""
+        listing = ("diff", "--name-only", "-z", "--no-renames", "--no-relative", commit_id, "--", ".")
+        return set(self.git.run(*listing).split("\0"))
+
+    def left_out(self) -> list[str]:
+        """The folder's files that a sparse checkout lacks."""
+        if not (self.git_folder / "info" / "sparse-checkout").exists():
+            return []
+        lines = self.git.run("ls-files", "-t", "-z", "--", ".").split("\0")
+        skipped = (line[2:] for line in lines if line.startswith("S "))
+        return [path for path in skipped if not os.path.lexists(self.git.folder / path)]
+
     def unfinished_work(self) -> Path | None:
         """The sign that git is part-way through changing the files."""
         return next(filter(Path.exists, (self.git_folder / name for name in _WHILE_BUSY)), None)

@@ -19,7 +19,14 @@ _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 
 
 def resolve(git: Git, ref: str) -> str:
-    """A CI checkout has most branches only as origin/NAME."""
+    """A CI checkout has most branches only as origin/NAME. `REF...` is where HEAD branched off REF."""
+    branch, dots, other = ref.partition("...")
+    if dots:
+        if found := git.ask("merge-base", resolve(git, branch), resolve(git, other or "HEAD")):
+            return found
+        raise GitError(
+            f"git does not know where '{ref}' branched off; in a shallow clone, fetch more history"
+        )
     for name in (ref, f"origin/{ref}"):
         if found := git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
             return found
@@ -51,8 +58,16 @@ class _Entry(NamedTuple):
 class CommitFiles:
     """Every file of one commit. Nothing is checked out, so no other commit can mix in."""
 
-    def __init__(self, git: Git, commit_id: str, follow: Follower) -> None:
+    def __init__(
+        self,
+        git: Git,
+        commit_id: str,
+        follow: Follower,
+        checked_out: Callable[[str], bytes | None] | None = None,
+    ) -> None:
+        """`checked_out` gives a file as a checkout has it, where that differs only by git's conversions."""
         self._follow = follow
+        self._checked_out = checked_out
         self._entries = {"": _Entry(_FOLDER, commit_id, 0)}
         self._names: dict[str, list[str]] = {}
         for line in git.run("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", commit_id).split("\0")[:-1]:
@@ -99,6 +114,8 @@ class CommitFiles:
             raise OSError(errno.EINVAL, "it is not a regular file")
         if entry.size > LARGEST_FILE:
             raise too_large()
+        if self._checked_out and (content := self._checked_out(real_path)) is not None:
+            return content
         content = self._content(entry)
         if pointer := Pointer.parse(content):
             if pointer.size > LARGEST_FILE:

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from io import FileIO
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from reconciler.errors import ReconcileError
-from reconciler.formats.loading import SUFFIXES, load
+from reconciler.errors import Problem, ReconcileError
+from reconciler.formats.loading import SUFFIXES, load, skipped_by
 from reconciler.formats.tree import LARGEST_FILE, Tree, too_large, walk
 from reconciler.model.lfs import NOT_CHECKED_OUT, Pointer
 from reconciler.model.root import find_root
@@ -34,7 +34,8 @@ def read_folder(path: Path, tree: Tree | None = None) -> Desired:
     with ThreadPoolExecutor(1) as pool:  # git answers while the files are parsed.
         asked = pool.submit(_ask_git, root)
         desired = load(tree or FolderTree(root), "" if scope == "." else scope)
-        identity, head = asked.result()
+        identity, head, left_out = asked.result()
+    desired = replace(desired, problems=[*desired.problems, *_not_checked_out(desired, left_out)])
     source = desired.settings.name or identity or str(root)
     desired = replace(desired, source=source, place=str(root), root=str(root), head=head)
     return with_versions(desired, partial(read_ref, root))
@@ -50,23 +51,45 @@ def read_ref(root: Path, ref: str, only_to_compare: bool = False) -> Desired:
 
     def follow(path: str, pointer: Pointer) -> bytes:
         with suppress(OSError):
-            checked_out = FolderTree(root).read(os.path.relpath(path, checkout.subfolder or "."))
-            if pointer.points_to(checked_out):
-                return checked_out
+            content = folder.read(os.path.relpath(path, checkout.subfolder or "."))
+            if pointer.points_to(content):
+                return content
         # A file that differs from the checkout's is a change whatever it holds, unless it declares resources.
         if only_to_compare and not path.lower().endswith(SUFFIXES):
             return pointer.text
         return download(checkout.git, path, pointer)
 
-    with closing(CommitFiles(checkout.git, head.id, follow)) as files:
+    changed = checkout.changed_since(head.id) if only_to_compare else set()
+    folder = FolderTree(root)
+
+    def checked_out(path: str) -> bytes | None:
+        """Git may have given an unchanged file other line ends, which is no change."""
+        with suppress(OSError):
+            return None if path in changed else folder.read(os.path.relpath(path, checkout.subfolder or "."))
+        return None
+
+    with closing(
+        CommitFiles(checkout.git, head.id, follow, checked_out if only_to_compare else None)
+    ) as files:
         if not files.exists(checkout.subfolder):
             return Desired({}, head=head)
         return replace(load(CommitTree(files, checkout.subfolder)), head=head)
 
 
-def _ask_git(root: Path) -> tuple[str | None, Commit | None]:
+def _ask_git(root: Path) -> tuple[str | None, Commit | None, list[str]]:
     checkout = Checkout.at(root)
-    return (checkout.identity(), checkout.head()) if checkout else (None, None)
+    return (checkout.identity(), checkout.head(), checkout.left_out()) if checkout else (None, None, [])
+
+
+def _not_checked_out(desired: Desired, left_out: list[str]) -> Iterator[Problem]:
+    """What a sparse checkout lacks would be taken for deleted. One problem tells of it all."""
+    is_skipped = skipped_by(desired.settings.exclude)
+    for path in left_out:
+        steps = [str(step) for step in (PurePosixPath(path), *PurePosixPath(path).parents[:-1])]
+        if (not desired.scope or desired.scope in steps) and not any(map(is_skipped, steps)):
+            remedy = "add it with `git sparse-checkout`, or list it under `exclude`"
+            yield Problem(path, 1, f"this sparse checkout leaves it out; {remedy}")
+            return
 
 
 def _entries(folder: str) -> list[tuple[str, bool]]:

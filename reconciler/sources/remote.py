@@ -23,6 +23,7 @@ from reconciler.timing.instants import Millis
 
 _DEPTH = 50
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_SHORT_COMMIT_ID = re.compile(r"[0-9a-f]{7,}")
 _HASH_BY_LENGTH = {40: "sha1", 64: "sha256"}
 _FETCH = ("-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "fetch", "--quiet", "--no-tags")
 
@@ -96,10 +97,16 @@ class Remote:
         for line in self._git.run("ls-remote", "--symref", "--", self._url, ref).splitlines():
             value, _, name = line.partition("\t")
             (aliases if value.startswith("ref: ") else ids)[name] = value.removeprefix("ref: ")
-        for name in (ref, f"refs/heads/{ref}", f"refs/tags/{ref}"):
+        branch, tag = f"refs/heads/{ref}", f"refs/tags/{ref}"
+        if ref not in ids and branch in ids and ids.get(tag, ids[branch]) != ids[branch]:
+            raise GitError(f"'{ref}' is both a branch and a tag; write {branch} or {tag}")
+        for name in (ref, branch, tag):
             if name in ids:
                 return aliases.get(name, name), ids[name]
-        raise GitError("it has no default branch; pass --ref" if ref == "HEAD" else f"it has no '{ref}'")
+        if ref == "HEAD":
+            raise GitError("it has no default branch; pass --ref")
+        hint = "; a commit needs its full id" if _SHORT_COMMIT_ID.fullmatch(ref) else ""
+        raise GitError(f"it has no '{ref}'{hint}")
 
     def _download(self, name: str) -> Commit:
         # Forced, as only the present of the branch matters and not how it got there.

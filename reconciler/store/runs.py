@@ -41,6 +41,12 @@ _LIVE_OF_SCHEDULE = _LIVE_OF_JOB.where(_r.schedule_id + literal_column("0") == b
 _IN_BATCH = select(runs).where(_r.batch == bindparam("batch")).order_by(_r.id)
 _LIVE_IN_BATCH = select(_r.id).where(_r.batch == bindparam("batch"), is_live).limit(literal_column("1"))
 is_whole_success = and_(_r.status == Status.SUCCESS.value, _r.options.not_like('%"tasks":[%'), is_of_tasks)
+_SUCCESS_DUE_LAST = (
+    select(runs)
+    .where(_r.job_id == bindparam("job"), is_whole_success)
+    .order_by(_r.due_at.desc())
+    .limit(literal_column("1"))
+)
 _LAST_SUCCESS = (
     select(runs)
     .where(_r.job_id == bindparam("job"), is_whole_success)
@@ -141,6 +147,11 @@ def is_batch_live(tx: Transaction, batch: str) -> bool:
 
 def last_success(tx: Transaction, job_id: int) -> Row | None:
     return next(iter(last_successes(tx, job_id, 1)), None)
+
+
+def success_due_last(tx: Transaction, job_id: int) -> Row | None:
+    """This reads the job's whole history."""
+    return tx.row(_SUCCESS_DUE_LAST, job=job_id)
 
 
 def last_successes(tx: Transaction, job_id: int, count: int) -> list[Row]:

@@ -21,6 +21,11 @@ _LAST_SUCCESS = (
     .order_by(_r.slot.desc())
     .limit(_ONLY_ONE)
 )
+_WITHOUT_SUCCESS = (
+    _WINDOWS.where(_r.slot > bindparam("after"), _r.previous_due_at < bindparam("until"))
+    .where(_r.status != Status.SUCCESS.value)
+    .order_by(_r.slot.desc())
+)
 _GAPS = (
     select(
         _r.job_id,
@@ -60,6 +65,11 @@ def window_before(tx: Transaction, schedule_id: int, slot: Instant) -> Row | Non
 
 def last_success(tx: Transaction, schedule_id: int, after: Instant, until: Instant) -> Row | None:
     return tx.row(_LAST_SUCCESS, schedule=schedule_id, after=after, until=until)
+
+
+def without_success(tx: Transaction, schedule_id: int, after: Instant, until: Instant) -> list[Row]:
+    """The windows that reach into this span and have failed or are still to end, latest first."""
+    return tx.rows(_WITHOUT_SUCCESS, schedule=schedule_id, after=after, until=until)
 
 
 def gaps(tx: Transaction) -> list[Row]:

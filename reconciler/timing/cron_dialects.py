@@ -36,8 +36,14 @@ def in_our_dialect(text: str) -> str:
 
 
 def check_has_one_reading(text: str) -> None:
-    """With six fields and no `?`, weekday 1 may be Monday or Sunday."""
+    """With six fields and no `?`, weekday 1 may be Monday or Sunday, and two day fields may add or narrow."""
     parts = text.upper().split()
+    if _has_both_day_fields(parts):
+        raise ValueError(
+            f"'{text}' has two readings: Spring needs a day to match both day of month and weekday, "
+            "and others either. For both, write like '? * MON#1', the first Monday. "
+            f"For either, with Quartz's weekdays, write '{as_quartz(text)}'"
+        )
     if not _has_bare_weekday_number(parts):
         return
     from_monday, from_sunday = _named(parts[5], UNIX_WEEKDAY), _named(parts[5], QUARTZ_WEEKDAY)
@@ -55,8 +61,11 @@ def check_has_one_reading(text: str) -> None:
 
 
 def as_quartz(text: str) -> str:
-    """Spells an expression so that Quartz's reading of its weekdays is the only one."""
+    """Spells an expression so that the reading that it has here is the only one."""
     parts = text.upper().split()
+    if _has_both_day_fields(parts):
+        # Spring has no year.
+        return " ".join([*parts[:5], _named(parts[5], QUARTZ_WEEKDAY) or parts[5], "*"])
     if not _has_bare_weekday_number(parts) or _days(parts[5], UNIX_WEEKDAY) == _days(
         parts[5], QUARTZ_WEEKDAY
     ):
@@ -66,6 +75,10 @@ def as_quartz(text: str) -> str:
     else:
         parts[5] = _named(parts[5], QUARTZ_WEEKDAY) or parts[5]
     return " ".join(parts)
+
+
+def _has_both_day_fields(parts: list[str]) -> bool:
+    return len(parts) == 6 and not any(part.startswith(("*", "?")) for part in (parts[3], parts[5]))
 
 
 def _has_bare_weekday_number(parts: list[str]) -> bool:

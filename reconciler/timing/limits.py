@@ -53,9 +53,9 @@ class Limits:
         day = to_datetime(instant, zone).date()
         return day - _ONE_DAY if self.closes > DAY and instant < self._opening(day, zone).start else day
 
-    def objection(self, instant: Instant, zone: tzinfo) -> str | None:
-        """Why it may not fire at `instant`, if it may not."""
-        day = self.day_of(instant, zone)
+    def objection(self, instant: Instant, zone: tzinfo, due_at: Instant | None = None) -> str | None:
+        """Why it may not fire at `instant`, if it may not. The day that counts is that of `due_at`."""
+        day = self.day_of(due_at or instant, zone)
         if self.start is not None and instant < self.start:
             return f"before its start date, {format_instant(self.start, zone)}"
         if self.end is not None and instant >= self.end:
@@ -64,7 +64,7 @@ class Limits:
             return f"its calendar skips {day}"
         if day.weekday() not in self.weekdays:
             return f"{day:%A} is not one of its days"
-        opening = self._opening(day, zone)
+        opening = self._opening(self.day_of(instant, zone), zone)
         return None if opening.start <= instant < opening.end else "outside its daily window"
 
     def _opening(self, day: date, zone: tzinfo) -> Opening:

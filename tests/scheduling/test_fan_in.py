@@ -2,8 +2,9 @@
 
 import pytest
 
+from reconciler.scheduling.virtual import job_of
 from reconciler.timing.instants import format_instant, parse_instant
-from tests.scheduling.test_slots import HOURLY, NIGHTLY, job
+from tests.scheduling.test_slots import BY_DATE, BY_WINDOW, HOURLY, NIGHTLY, job
 from tests.support.virtual import World
 
 
@@ -155,3 +156,68 @@ def test_slots_are_matched_at_the_end_of_a_very_long_chain(project):
     world.apply([job("j0", {"cron": NIGHTLY}), *links, job("report", {"after": ["j0", "j399"]})])
     world.wait("3h")
     assert slots_and_starts(world) == [("04T02:00", "04T02:06")]
+
+
+def days_covered(world, name="report"):
+    """Each run's window, like `04-05`."""
+    return [
+        f"{format_instant(run.previous_due_at)[8:10]}-{format_instant(run.due_at)[8:10]}"
+        for run in world.runs(name)
+    ]
+
+
+def fail_once(world, name, *due):
+    unfailed = set(map(parse_instant, due))
+
+    def decide(order):
+        fails = job_of(order).name == name and order.due_at in unfailed
+        if fails:
+            unfailed.remove(order.due_at)
+        return not fails
+
+    world.decide = decide
+
+
+@pytest.mark.parametrize("hour", ["04T09", "05T02"])
+@pytest.mark.parametrize("mend", ["retry", "backfill"])
+def test_a_day_waits_for_each_window_of_an_hourly_input(world, hour, mend):
+    fail_once(world, "fast", f"2027-01-{hour}:00Z")
+    inputs = [job("fast", {"cron": HOURLY}, tasks=BY_WINDOW), job("slow", {"cron": NIGHTLY})]
+    world.apply([*inputs, job("report", {"after": ["fast", "slow"]})])
+    world.until("2027-01-06T02:30Z")
+    assert days_covered(world) == ["03-04", "05-06"]
+    assert not world.service.backfill("report", "2027-01-05", "2027-01-05").slots[0].queued
+    if mend == "retry":
+        world.service.retry(str(next(run.id for run in world.runs("fast") if run.status == "FAILED")))
+    else:
+        world.service.backfill("fast", "2027-01-04T01:00")
+    world.wait("1m")
+    assert days_covered(world) == ["03-04", "05-06", "04-05"]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "hour", "days"),
+    [([], 23, ["03-04", "04-05"]), (BY_DATE, 22, ["03-04", "04-05"]), (BY_DATE, 23, ["03-04"])],
+)
+def test_a_later_run_makes_up_for_a_failed_hour_only_if_it_does_the_same_work(world, tasks, hour, days):
+    fail_once(world, "fast", f"2027-01-04T{hour}:00Z")
+    inputs = [job("fast", {"cron": HOURLY}, tasks=tasks), job("slow", {"cron": NIGHTLY})]
+    world.apply([*inputs, job("report", {"after": ["fast", "slow"]})])
+    world.until("2027-01-05T02:30Z")
+    assert days_covered(world) == days
+
+
+@pytest.mark.parametrize("weekdays", ["0 1 * * 1-5", "0 3 * * 1-5"])
+@pytest.mark.parametrize("day", ["09", "10"])
+@pytest.mark.parametrize("tasks", [[], BY_WINDOW])
+def test_monday_takes_in_the_weekend_of_a_daily_input(world, weekdays, day, tasks):
+    fail_once(world, "daily", f"2027-01-{day}T02:00Z")
+    world.restart("2027-01-08T00:00Z")
+    inputs = [job("daily", {"cron": NIGHTLY}, tasks=tasks), job("weekdays", {"cron": weekdays})]
+    world.apply([*inputs, job("report", {"after": ["daily", "weekdays"]})])
+    world.until("2027-01-11T09:00Z")
+    if tasks:
+        assert days_covered(world) == ["07-08"]
+        world.service.backfill("daily", "2027-01-08")
+        world.wait("1m")
+    assert days_covered(world) == ["07-08", "08-11"]

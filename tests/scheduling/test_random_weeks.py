@@ -14,14 +14,16 @@ from reconciler.model.runs import Status
 from reconciler.scheduling.virtual import job_of
 from reconciler.store import slots, tables
 from reconciler.timing.instants import HOUR, MINUTE, format_instant
-from tests.scheduling.test_slots import HOURLY, job
+from tests.scheduling.test_slots import BY_WINDOW, HOURLY, job
 from tests.support.virtual import World
 
 SEEDS = range(int(os.environ.get("RECONCILE_TEST_SEEDS", "6")))
-TIMED = ["fast", "slow", "early"]
-INPUTS = {"mart": ["fast", "slow"], "export": ["mart"], "report": ["export", "early"]}
+TIMED = ["fast", "slow", "early", "often"]
+INPUTS = {"mart": ["fast", "slow", "often"], "export": ["mart"], "report": ["export", "early"]}
 JOBS = [*TIMED, *INPUTS]
 AHEAD = {"early": 10 * MINUTE}
+STEP = {"often": 20 * MINUTE}
+CRONS = {"early": "50 * * * *", "often": "*/20 * * * *"}
 Seen = namedtuple("Seen", "job previous_due_at due_at")
 
 
@@ -31,11 +33,14 @@ def files(chance):
             "overlap": chance.choice(["skip", "queue"]),
             "misfire": chance.choice(["latest", "all", "skip"]),
         }
-        return {"cron": "50 * * * *" if name in AHEAD else HOURLY, **policies}
+        return {"cron": CRONS.get(name, HOURLY), **policies}
 
     schedules = {name: timed(name) for name in TIMED}
     schedules |= {name: {"after": inputs, "atomic": chance.random() < 0.3} for name, inputs in INPUTS.items()}
-    return [job(name, schedule, retries=chance.choice([0, 0, 1])) for name, schedule in schedules.items()]
+    return [
+        job(name, schedule, tasks=BY_WINDOW, retries=chance.choice([0, 0, 1]))
+        for name, schedule in schedules.items()
+    ]
 
 
 def meddle(world, chance, start):
@@ -78,7 +83,8 @@ def test_each_run_saw_its_inputs_and_every_hour_can_be_mended(project, seed):
     def decide(order):
         name = job_of(order).name
         for needed in INPUTS.get(name, ()):
-            for hour in range(order.previous_due_at + HOUR, order.due_at + 1, HOUR):
+            step = STEP.get(needed, HOUR)
+            for hour in range(order.previous_due_at + step, order.due_at + 1, step):
                 slot = hour - AHEAD.get(needed, 0)
                 assert any(
                     run.job == needed

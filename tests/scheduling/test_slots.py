@@ -3,11 +3,15 @@
 import pytest
 
 from reconciler.errors import ReconcileError
+from reconciler.model.resource import Key
 from reconciler.model.runs import RunOptions
+from reconciler.scheduling.health import last_fresh_at
+from reconciler.scheduling.notices import check_for_silence
 from reconciler.timing.instants import format_instant, parse_instant
 from tests.support.virtual import World
 
 HOURLY, NIGHTLY = "0 * * * *", "0 2 * * *"
+BY_WINDOW = [{"command": "load ${run.previousDueAt} ${run.dueAt}"}]
 BY_DATE = [{"command": "load ${run.date}"}]
 
 
@@ -24,6 +28,11 @@ def tenants(count, **fields):
 
 def titles(world):
     return [notice.title for notice in world.notices()]
+
+
+def look_for_silence(world):
+    with world.service.turn() as turn:
+        check_for_silence(turn)
 
 
 def status_of(world, name="a"):
@@ -362,3 +371,101 @@ def test_a_failure_for_a_time_in_the_future_does_not_outlast_the_next_success(wo
     world.start("a", at="2072-01-04")
     world.wait("61m")
     assert world.service.overview().failing == []
+
+
+def test_a_backfill_of_a_failed_slot_lets_the_chain_that_waits_for_it_go_on(world):
+    world.fails["a"] = 1
+    world.apply([job(schedule={"cron": HOURLY}), job("b", {"after": "a"})])
+    world.until("2027-01-04T02:30Z")
+    world.service.backfill("a", "2027-01-04T00:00", rerun=True)
+    world.wait("1m")
+    assert world.windows("b") == ["01-02", "00-01"]
+
+
+def test_a_chain_is_not_run_by_hand_for_a_slot_whose_input_failed(world):
+    world.fails["a"] = 1
+    world.apply([job(schedule={"cron": HOURLY}), job("b", {"after": "a"})])
+    world.until("2027-01-04T02:30Z")
+    with pytest.raises(ReconcileError, match=r"needs run 1 of job 'a'.* FAILED.*reconcile retry 1"):
+        world.start("b", at="2027-01-04T01:00")
+    world.start("b", at="2027-01-03T07:00")
+    assert world.windows("b") == ["01-02", "06-07"]
+
+
+def test_a_backfill_leaves_the_days_for_which_a_required_job_failed(world):
+    world.fails["a"] = 1
+    needy = job("b", {"cron": "0 3 * * *", "requires": {"job": "a", "within": "2h"}})
+    world.apply([job(schedule={"cron": NIGHTLY}, tasks=BY_DATE), needy])
+    world.service.backfill("a", "2027-01-01", "2027-01-02")
+    world.wait("1m")
+    left, queued = world.service.backfill("b", "2027-01-01", "2027-01-02").slots
+    assert (left.queued, queued.queued) == (False, True)
+    assert left.reason.startswith("it needs run 1 of job 'a'")
+
+
+def test_a_backfill_leaves_no_hole_before_the_windows_of_an_earlier_cron(world):
+    world.apply([job(schedule={"cron": NIGHTLY})])
+    world.until("2027-01-04T06:00Z")
+    world.apply([job(schedule={"cron": "0 5 * * *"})])
+    world.service.backfill("a", "2027-01-02", "2027-01-03")
+    world.wait("1m")
+    assert world.windows("a") == ["02-02", "05-05", "05-02"]
+
+
+def test_a_chains_days_are_those_of_its_slots_whenever_they_run(world):
+    world.apply([job(schedule={"cron": NIGHTLY}), job("b", {"after": "a", "days": ["weekends"]})])
+    world.service.backfill("a", "2027-01-01", "2027-01-02", downstream=True)
+    world.wait("1m")
+    assert world.reasons("b") == ["Friday is not one of its days"]
+    assert world.statuses("b") == ["NOT_STARTED", "SUCCESS"]
+
+
+def test_a_chain_after_a_called_job_takes_in_the_windows_that_it_skipped(project):
+    window = {"command": "echo ${run.previousDueAt} ${run.dueAt} >> seen"}
+    project.apply(
+        [
+            job("caller", {"cron": NIGHTLY}, tasks=[{"job": "callee"}]),
+            job("callee", tasks=[{"command": "true"}]),
+            job("b", {"after": "callee", "days": ["weekdays"]}, tasks=[window]),
+        ]
+    )
+    project.cli("backfill", "caller", "--from", "2021-01-01", "--to", "2021-01-05", "--downstream")
+    assert (project.root / "seen").read_text().replace("T02:00:00Z", "").splitlines() == [
+        "2020-12-31 2021-01-01",
+        "2021-01-01 2021-01-04",
+        "2021-01-04 2021-01-05",
+    ]
+
+
+@pytest.mark.parametrize("backfilled_at", ["2027-01-04T03:00Z", "2027-01-04T05:00Z"])
+def test_a_backfill_of_an_old_slot_is_not_the_success_that_is_expected(world, backfilled_at):
+    fields = {"expectSuccessEvery": "2h", "notify": "ops@example.com"}
+    world.apply([job(schedule={"cron": HOURLY}, **fields)])
+    world.until("2027-01-04T01:30Z")
+    world.apply([job(schedule={"cron": HOURLY, "endDate": "2027-01-04T01:30"}, **fields)])
+    world.until(backfilled_at)
+    look_for_silence(world)
+    world.service.backfill("a", "2027-01-03T07:00", "2027-01-03T07:00")
+    world.wait("30m")
+    look_for_silence(world)
+    assert world.statuses("a") == ["SUCCESS", "SUCCESS"]
+    assert titles(world) == ["a has not succeeded for 2h"]
+    world.start("a")
+    world.wait("1m")
+    assert titles(world)[1:] == ["a has recovered"]
+
+
+def test_an_old_slot_makes_neither_a_called_job_nor_a_run_with_other_variables_fresh(project):
+    tasks = [{"command": "true"}]
+    project.apply([job("caller", {"cron": NIGHTLY}, tasks=[{"job": "callee"}]), job("callee", tasks=tasks)])
+
+    def fresh_at(name):
+        with project.service.turn() as turn:
+            return last_fresh_at(turn, turn.catalog.find(Key.parse("Job", name)))
+
+    project.run("caller", at="2021-01-01", variables={"x": "1"})
+    assert fresh_at("caller") == fresh_at("callee") == parse_instant("2021-01-02T02:00Z")
+    project.run("callee")
+    by_hand = fresh_at("callee")
+    project.run("caller", at="2021-01-05")
+    assert fresh_at("callee") == by_hand > parse_instant("2021-01-07")

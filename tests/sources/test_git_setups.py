@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.errors import Invalid
+from reconciler.errors import Invalid, ReconcileError
 from reconciler.service import files
 from reconciler.sources.location import Location
 from tests.support.git import commands, git, job, settle, syncing
@@ -101,3 +101,46 @@ def test_an_lfs_file_differs_from_the_base_only_once_it_is_edited(with_lfs):
     assert with_lfs.json("plan", "--base", "HEAD")["changes"] == []
     with_lfs.write("seed.bin", "other rows")
     assert [change["action"] for change in with_lfs.json("plan", "--base", "HEAD")["changes"]] == ["update"]
+
+
+def test_a_name_that_is_both_a_branch_and_a_tag_is_refused(repo):
+    tagged = repo.commit(job("a"))
+    repo.git("tag", "release")
+    latest = repo.push(job("b"))
+    repo.git("push", "origin", "HEAD:refs/heads/release")
+    with pytest.raises(ReconcileError, match="write refs/heads/release or refs/tags/release"):
+        Location(repo.url, "release").read()
+    found = [Location(repo.url, f"refs/{kind}/release").read().commit for kind in ("tags", "heads")]
+    assert found == [tagged, latest]
+
+
+def test_what_a_sparse_checkout_lacks_is_not_taken_for_deleted(repo):
+    repo.write("reconcile.yaml", "exclude: [notes]\n")
+    repo.write("notes/a.txt", "")
+    repo.write("more/b.yaml", job("b"))
+    repo.commit(job("a"))
+    repo.git("sparse-checkout", "set", "other")
+    (problem,) = Location(str(repo.root)).read().problems
+    assert str(problem).startswith("more/b.yaml:1: this sparse checkout leaves it out")
+    assert not Location(str(repo.root / "jobs.yaml")).read().problems
+    repo.git("sparse-checkout", "add", "more")
+    assert not Location(str(repo.root)).read().problems
+
+
+def test_line_ends_that_git_converts_are_no_change_from_the_base(repo):
+    repo.write(".gitattributes", "*.bin text eol=crlf\n")
+    (repo.root / "seed.bin").write_bytes(b"1\r\n")
+    repo.commit(CARRIER)
+    desired, base = Location(str(repo.root)).read_with_base("HEAD")
+    assert desired.blobs == base.blobs
+    (repo.root / "seed.bin").write_bytes(b"2\r\n")
+    desired, base = Location(str(repo.root)).read_with_base("HEAD")
+    assert desired.blobs != base.blobs
+
+
+def test_a_base_with_three_dots_leaves_out_what_others_have_merged_since(repo):
+    fork = repo.commit(job("a"))
+    repo.commit(job("theirs"))
+    repo.git("checkout", "-b", "request", fork)
+    repo.commit(job("ours"))
+    assert Location(str(repo.root)).read_with_base("main...")[1].commit == fork

@@ -31,7 +31,7 @@ def read(project, cron, **fields):
         ("0 0 9 * * 5#2", "0 0 9 * * FRI#2", "0 0 9 ? * 5#2"),
         ("0 0 9 * * 5L", "0 0 9 * * FRIL", "0 0 9 ? * 5L"),
         ("0 0 9 * * 1/2", "0 0 9 * * MON,WED,FRI,SUN", "0 0 9 ? * 1/2"),
-        ("0 0 9 1-7 * 2", "0 0 9 1-7 * TUE", "0 0 9 1-7 * MON"),
+        ("0 0 9 */2 * 2", "0 0 9 */2 * TUE", "0 0 9 */2 * MON"),
     ],
 )
 def test_six_fields_with_a_weekday_number_are_refused_with_both_spellings(project, cron, spring, quartz):
@@ -92,3 +92,16 @@ def test_other_forms_are_named(project, cron, fields, message):
 def test_a_step_that_cron_cannot_keep_is_warned_of(project, cron, warnings):
     write(project, cron)
     assert sum("use `every`" in warning for warning in project.plan().warnings) == warnings
+
+
+@pytest.mark.parametrize(
+    ("cron", "either"), [("0 0 9 1-7 * MON", "0 0 9 1-7 * MON *"), ("0 0 9 13 * 6", "0 0 9 13 * FRI *")]
+)
+def test_six_fields_that_limit_both_days_are_refused_and_keep_their_times_where_stored(project, cron, either):
+    write(project, cron)
+    (problem,) = read_folder(project.root).problems
+    assert "has two readings" in problem.message
+    assert problem.message.endswith(f"write '{either}'")
+    stored = parse_spec(json.dumps({"kind": "Schedule", "name": "s", "job": "a", "cron": cron}))
+    assert stored.cron == read(project, either).cron
+    assert vars(parse_cron(stored.cron).days) == vars(parse_cron(cron).days)
