@@ -15,6 +15,8 @@ class Part(NamedTuple):
     """A `secret` was spelt out. An `env` or a `file` is read again by whoever needs it."""
     text: str
     """For a reference, its name."""
+    inner: int | None = None
+    """Where it stands for one of the secrets inside the referenced value, such as a URL's password: which."""
 
     @property
     def is_reference(self) -> bool:

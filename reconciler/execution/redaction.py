@@ -62,7 +62,7 @@ class Redactor:
     def _learn(self) -> _Known:
         with self._lock:
             if self._unread:
-                secrets = {part for secret in self._unread for part in (secret, *_secrets_inside(secret))}
+                secrets = {part for secret in self._unread for part in (secret, *secrets_inside(secret))}
                 wholes = {
                     spelling for secret in secrets for spelling in _spellings(secret) if spelling.strip()
                 }
@@ -82,7 +82,7 @@ def _is_url(text: str) -> bool:
     return "://" in text[:40] or "%3a%2f%2f" in text[:40].lower()
 
 
-def _secrets_inside(secret: str) -> Iterator[str]:
+def secrets_inside(secret: str) -> Iterator[str]:
     """A URL's password, a webhook's path, a header's token, or the values in a file of credentials."""
     spans = url_secrets(secret) if _is_url(secret) else secrets_in_text(secret)
     yield from (secret[start:end] for start, end in spans)

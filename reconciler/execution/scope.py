@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reconciler.errors import TaskError, did_you_mean
 from reconciler.execution.inputs import Part, Parts, from_stored, to_stored
-from reconciler.execution.redaction import Redactor
+from reconciler.execution.redaction import Redactor, secrets_inside
 from reconciler.execution.secrets import fill_url, read_secret
 from reconciler.model.kinds import parse_spec
 from reconciler.model.runs import Order, RunOptions
@@ -35,6 +35,8 @@ class Scope:
         """Given at run time or set by a task: data, never code."""
         self._references: dict[str, Part] = {}
         """Each secret that has been read, with where it came from."""
+        self._inner_secrets: dict[str, list[str]] = {}
+        """For each referenced value, the passwords and tokens that a task might take out of it."""
         self._redactor = Redactor()
         self.hide, self.redact = self._redactor.hide, self._redactor.redact
         self.take(options.variables)
@@ -155,11 +157,19 @@ class Scope:
 
     def _secret(self, reference: Part) -> str:
         value = read_secret(reference.kind, reference.text, self._order.root)
-        self._references[value] = reference
+        if value not in self._inner_secrets:
+            self._inner_secrets[value] = list(secrets_inside(value))
+            for index, secret in enumerate(self._inner_secrets[value]):
+                self._references.setdefault(secret, reference._replace(inner=index))
+        self._references[value] = reference._replace(inner=None)
         # To hide each 1 in a log would garble it, and point to the value.
         if is_secret_name(reference.text) or not _SMALL_NUMBER.fullmatch(value):
             self.hide(value)
-        return value
+        if reference.inner is None:
+            return value
+        if reference.inner >= len(self._inner_secrets[value]):
+            raise TaskError(f"{reference.shown} no longer holds what a task took from it; run the job anew")
+        return self._inner_secrets[value][reference.inner]
 
     def _marked(self, part: Part) -> Part:
         is_secret = part.kind == "text" and self._redactor.holds_secret(part.text)

@@ -177,3 +177,16 @@ def test_a_password_of_reserved_characters_works_unencoded(mariadb, tmp_path):
 def test_a_password_in_a_target_is_refused_without_being_quoted(mark):
     with pytest.raises(ReconcileError, match="credentials do not belong in it"):
         Address.parse(f"matillion+https://me:hunter2{mark}s3cr3t@example.com/group/project")
+
+
+def test_a_password_that_a_command_takes_out_of_a_secret_is_not_stored(project):
+    project.write("login.txt", json.dumps({"user": "app", "password": SECRET}))
+    tasks = (
+        {"command": """echo "taken=$(echo ${file:login.txt} | cut -d'"' -f8)" >> "$RECONCILE_OUTPUT\""""},
+        {"command": "test ${run.attempt} = 2"},
+        {"command": "echo ${taken} | tee used"},
+    )
+    project.apply([job("a", *tasks, retries=1)])
+    project.run("a")
+    assert (project.root / "used").read_text() == SECRET + "\n"
+    assert SECRET.encode() not in stored(project)
