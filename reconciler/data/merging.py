@@ -138,7 +138,7 @@ class Merge:
             until = self._first_after(began, start, changed_at, self._now)
             is_changed = f"{self._same_key(stage)} AND {self._is_live()} AND {any_of(differences)}"
             ended = self._update_from(stage, {end.name: until, active.name: self._false}, is_changed)
-        since = f"coalesce({changed_at}, {self._now})"
+        since = f"coalesce({changed_at}, {self._now})" if cursor else self._now
         is_known = f"FROM {self._table} WHERE {self._same_key(stage)}"
         last_end = f"(SELECT max({self._of(self._target, end)}) {is_known})"
         is_back = f"{self._is_new(stage)} AND EXISTS (SELECT 1 {is_known})"
