@@ -216,8 +216,19 @@ class Writer:
                 )
         if found.changed_readings and not choice.drops_absent_rows:
             self._check_not_read_twice(merge, stage)
+        if choice.task.is_derived and self._cursor and not (choice.key or choice.drops_absent_rows):
+            self._check_rows_only_come(merge, stage, self._cursor)
         if found.is_from_first_release and not choice.drops_absent_rows and not self._source.hashes_rows:
             self._check_spaces_read_alike(stage)
+
+    def _check_rows_only_come(self, merge: Differences, stage: Table, cursor: Column) -> None:
+        """A row of a materialized query that changes in place, as a sum does, would stand twice."""
+        _, new = merge.count_surplus(stage, self._identity(stage), cursor)
+        if new and new > merge.count_surplus(stage, [stage.require(cursor.name)], cursor)[1]:
+            raise TaskError(
+                f"rows of {self._choice.target} have changed, and without a key each would stand twice, so "
+                "nothing was written; name the columns that identify a row with `key:`"
+            )
 
     def _check_spaces_read_alike(self, stage: Table) -> None:
         """Release 0.1.0 kept the space that follows each delimiter in some CSV files."""

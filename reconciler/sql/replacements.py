@@ -15,7 +15,7 @@ _HEAD = re.compile(rf"\s*CREATE\s+OR\s+REPLACE\s+TABLE\b\s*(?!IF\s+NOT\s+EXISTS\
 _AS = re.compile(r"\s*AS\b|(?=\s*(?:SELECT|WITH(?!\s*\(|\s+SYSTEM)|\(\s*SELECT)\b)", re.IGNORECASE)
 _QUERY = re.compile(r"\bSELECT\b|\bAS[\s(]+(?:TABLE|VALUES|EXECUTE)\b|\)\s*(?:TABLE|VALUES)\b", re.IGNORECASE)
 _OWN_NAMES = re.compile(
-    rf"\bREFERENCES\s+({_NAME})|\bCONSTRAINT\s+(?!(?:FOREIGN|PRIMARY|UNIQUE|CHECK)\b){_PART}", re.IGNORECASE
+    rf"\bREFERENCES\s+({_NAME})|\bCONSTRAINT\s+(?!(?:FOREIGN|PRIMARY|UNIQUE|CHECK)\b)({_PART})", re.IGNORECASE
 )
 _ADDS_TO_TABLE = re.compile(
     r"\s*(?:ALTER\s+TABLE\s+(?:IF\s+EXISTS\s+)?|CREATE\s+(?:\w+\s+)?INDEX\b(?!\s+(?:\w+\s+)?IF\s+NOT\b).*?\bON\s+)"
@@ -38,6 +38,11 @@ class ReplaceTable(NamedTuple):
     @property
     def has_constraints(self) -> bool:
         return bool(_OWN_NAMES.search(self.rest_code))
+
+    @property
+    def constraint_names(self) -> list[str]:
+        named = (match for match in _OWN_NAMES.finditer(self.rest_code) if match[2])
+        return [unquote(self.rest[match.start(2) : match.end(2)]) for match in named]
 
     def rest_for(self, other: str) -> str:
         """The definition for a table beside this one: its constraints have no names, and refer to itself."""

@@ -2,6 +2,7 @@
 
 import json
 from datetime import date, datetime
+from pathlib import Path
 
 import pytest
 
@@ -170,3 +171,44 @@ def test_a_partition_of_instants_can_be_stored_as_wall_times(between):
     copy.source("CREATE TABLE t (changed timestamptz)", "INSERT INTO t VALUES ('2026-01-01 20:00Z')")
     assert (copy.run(**task), copy.run(**task)) == (1, 0)
     assert copy.destination("FROM t") == [(datetime(2026, 1, 2, 5),)]
+
+
+def test_a_file_that_was_restored_to_an_earlier_version_is_compared(between):
+    copy = between("sqlite", "parquet")
+    copy.source.put("t", COLUMNS, [(1, "a", JANUARY), (2, "b", MARCH)])
+    copy.run(cursor="changed")
+    file = Path(copy.destination.path, "t.parquet")
+    earlier = file.read_bytes()
+    copy.source("UPDATE t SET note = 'c', changed = '2020-04-01 00:00:00' WHERE id = 1")
+    copy.run(cursor="changed")
+    copy.source(f"UPDATE t SET changed = '{MAY}' WHERE id = 2")
+    copy.run(cursor="changed")
+    file.write_bytes(earlier)
+    assert copy.run(cursor="changed") == 2
+    assert notes(copy) == ["b", "c"]
+
+
+@pytest.mark.parametrize("last", ["23:59:59.999999", "23:59:59.9999", "23:59:59.9996Z"])
+def test_the_last_instant_of_a_day_lies_in_that_day_in_sqlite(between, last):
+    copy = between("sqlite", "sqlite")
+    copy.source(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, changed TIMESTAMP)",
+        f"INSERT INTO t VALUES (1, '2026-01-01 {last}'), (2, '2026-01-02 "
+        f"00:00:00{'Z' * last.endswith('Z')}')",
+    )
+    copy.run(partition={"changed": "2026-01-01"})
+    assert copy.destination("SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize("destination", SERVERS)
+def test_a_materialized_sum_without_a_key_is_refused_once_it_changes(between, destination):
+    copy = between("sqlite", destination)
+    task = {"materialize": "sums", "query": "SELECT day, sum(n) AS n FROM t GROUP BY day", "cursor": "day"}
+    copy.source("CREATE TABLE t (day INT, n INT)", "INSERT INTO t VALUES (1, 5)")
+    copy.run(task)
+    copy.source("INSERT INTO t VALUES (2, 1)")
+    assert copy.run(task) == 1
+    copy.source("INSERT INTO t VALUES (2, 1)")
+    assert "each would stand twice" in copy.refusal(task)
+    copy.run(task | {"key": "day"})
+    assert copy.destination("SELECT day, n FROM sums ORDER BY day") == [(1, 5), (2, 2)]

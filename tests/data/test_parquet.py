@@ -1,6 +1,7 @@
 import json
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -71,3 +72,12 @@ def test_our_notes_in_a_folder_below_the_root_are_no_resources(project):
     project.cli("run", "copy")
     assert (project.root / "out/_reconcile/t.parquet.json").exists()
     project.cli("plan")
+
+
+def test_a_folder_of_parts_is_not_passed_over(between):
+    copy = between("parquet", "sqlite")
+    copy.source.put("t", {"id": "bigint"}, [(1,)])
+    Path(copy.source.path, "events.parquet").mkdir()
+    assert "events.parquet is a folder of parts" in copy.refusal(table="*")
+    copy.run(table="*", exclude="events")
+    assert copy.destination("SELECT id FROM t") == [(1,)]

@@ -81,3 +81,12 @@ def test_postgres_keeps_grants_children_and_row_security(database):
 
     db("DROP TABLE child", "ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     assert "row security" in transform(db, "CREATE OR REPLACE TABLE t AS SELECT 1 AS c").error
+
+
+def test_mysql_keeps_the_old_table_if_another_holds_the_name_of_a_constraint(database):
+    db, reference = database("mysql"), "(a int, CONSTRAINT to_parent FOREIGN KEY (a) REFERENCES parent (a))"
+    db("CREATE TABLE parent (a int PRIMARY KEY)", f"CREATE TABLE other {reference}")
+    db("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1)")
+    assert "other has a constraint named" in transform(db, f"CREATE OR REPLACE TABLE t {reference}").error
+    assert db("SELECT a FROM t") == [(1,)]
+    assert transform(db, f"CREATE OR REPLACE TABLE other {reference}").error is None

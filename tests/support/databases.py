@@ -154,7 +154,7 @@ class Firebird(Database):
 
 class Folder(Database):
     def __init__(self, suffix, url, files, path):
-        self.dialect, self.url, self._files, self._path = suffix, url, files, path
+        self.dialect, self.url, self._files, self.path = suffix, url, files, path
 
     def put(self, table, columns, rows):
         arrays = {
@@ -164,7 +164,7 @@ class Folder(Database):
             )
             for index, (name, type_) in enumerate(columns.items())
         }
-        with self._files.open_output_stream(f"{self._path}/{table}.{self.dialect}") as stream:
+        with self._files.open_output_stream(f"{self.path}/{table}.{self.dialect}") as stream:
             if self.dialect == "parquet":
                 parquet.write_table(pa.table(arrays), stream)
             else:
@@ -174,7 +174,7 @@ class Folder(Database):
                 stream.write(text.getvalue().encode())
 
     def fetch(self, table, columns):
-        with self._files.open_input_file(f"{self._path}/{table}.{self.dialect}") as file:
+        with self._files.open_input_file(f"{self.path}/{table}.{self.dialect}") as file:
             if self.dialect == "parquet":
                 read = parquet.ParquetFile(file).read()
             else:

@@ -129,10 +129,16 @@ class FolderSource(_Scratch):
         return self._folder.subfolders()
 
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
-        return sorted({stem(file) for file in self._folder.files(schema)})
+        return sorted(set(map(stem, self._folder.files(schema) + self._folder.datasets(schema))))
 
     def describe(self, name: TableName) -> Table | None:
         if (path := self._folder.file_of(name)) is None:
+            for dataset in self._folder.datasets(name.schema):
+                if name.name in (dataset, stem(dataset)):
+                    raise TaskError(
+                        f"{dataset} is a folder of parts, and a table is one file; write it as one file, "
+                        "or leave it out with `exclude`"
+                    )
             return None
         subfolder, _, file = path.rpartition("/")
         name = TableName(subfolder or None, stem(file))
@@ -214,13 +220,17 @@ class FolderDestination(_Scratch):
             if existing:
                 file = self._open(path)
                 until_guessed_right(lambda: self._import(table, file, notes.get("lists")))
-            ledger.write(
-                {Owner(job, task): State.loads(state) for job, task, state in notes.get("loads", ())}
-            )
+            states = _states(notes)
+            ledger.write(states if self._is_as_left(path, notes) else _unsure(states))
             yield writing
             if not writing.only_looked:
                 self._export(table, path, ledger.entries(), notes, writing.is_changed)
             self.drop(table)
+
+    def _is_as_left(self, path: str, notes: dict[str, Any]) -> bool:
+        """The cursors in the notes do not hold for a file that someone has replaced or restored."""
+        size, written_at = self._folder.version(path)
+        return bool(size == notes.get("size") and written_at == notes.get("written_at", written_at))
 
     def _written(self, column: Column, path: str) -> str:
         """Arrow would write a small decimal to CSV as 1E-7."""
@@ -255,11 +265,11 @@ class FolderDestination(_Scratch):
 
         if is_changed:
             # Two files cannot change as one. If we die between them, the next run compares every row.
-            former = {Owner(job, task): State.loads(state) for job, task, state in old.get("loads", ())}
-            unsure = {
+            former = _states(old)
+            states = {
                 owner: former.get(owner, replace(state, appended_by=None)) for owner, state in entries.items()
             }
-            note({owner: replace(state, fingerprint="") for owner, state in unsure.items()}, is_writing=True)
+            note(_unsure(states), is_writing=True)
             if path.lower().endswith(".parquet"):
                 from reconciler.data.files.parquet import write_parquet as write
             else:
@@ -271,9 +281,18 @@ class FolderDestination(_Scratch):
                 _ROWS_IN_A_GROUP
             )
             self._folder.write(path, partial(write, rows))
-        note(
-            entries, size=self._folder.size(path) if is_changed or old.get("is_writing") else old.get("size")
-        )
+        size, written_at = self._folder.version(path)
+        is_ours = is_changed or old.get("is_writing")
+        note(entries, size=size if is_ours else old.get("size"), written_at=written_at)
+
+
+def _states(notes: dict[str, Any]) -> dict[Owner, State]:
+    return {Owner(job, task): State.loads(state) for job, task, state in notes.get("loads", ())}
+
+
+def _unsure(states: dict[Owner, State]) -> dict[Owner, State]:
+    """Has the next load of each owner compare every row."""
+    return {owner: replace(state, fingerprint="") for owner, state in states.items()}
 
 
 def _with_suffix_joined(name: TableName) -> TableName:

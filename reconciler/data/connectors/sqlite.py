@@ -181,12 +181,21 @@ class Sqlite(Connector):
         return f"{expression} COLLATE BINARY"
 
     def ordered(self, expression: str, column: Column) -> str:
-        """Times are text here, in any of several spellings and offsets."""
-        return f"julianday({expression})" if column.type.kind in MOMENTS else expression
+        """Times are text here, in any of several spellings and offsets. This is one spelling, in UTC.
+
+        SQLite's own functions round to milliseconds, which puts a day's last instant into the next day.
+        """
+        if column.type.kind not in MOMENTS:
+            return expression
+        without_fraction = f"substr({expression}, 1, 19) || ltrim(substr({expression}, 21), '0123456789')"
+        fraction = f"substr(printf('%.6f', CAST(substr({expression}, 20, 7) AS REAL)), 2)"
+        return (
+            f"CASE WHEN substr({expression}, 20, 1) = '.' THEN datetime({without_fraction}) || {fraction} "
+            f"ELSE datetime({expression}) || '.000000' END"
+        )
 
     def extreme(self, function: str, column: Column) -> str:
-        value = f"{function}({self.ordered(self.quote(column.name), column)})"
-        return f"strftime('%Y-%m-%d %H:%M:%f', {value})" if column.type.kind in MOMENTS else value
+        return f"{function}({self.ordered(self.quote(column.name), column)})"
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         from reconciler.data.connectors.sqlite_values import read_batches

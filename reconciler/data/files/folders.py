@@ -60,6 +60,14 @@ class Folder:
             if e.is_file and e.base_name.lower().endswith(SUFFIXES)
         ]
 
+    def datasets(self, subfolder: str | None) -> list[str]:
+        """Folders that are named like a file, as Spark writes them."""
+        return [
+            e.base_name
+            for e in self._entries(subfolder)
+            if not e.is_file and e.base_name.lower().endswith(SUFFIXES)
+        ]
+
     def file_of(self, table: TableName) -> str | None:
         """The path of a table's file, which the table's name may spell with or without its suffix."""
         for schema, name in dict.fromkeys([table, (None, ".".join(filter(None, table)))]):

@@ -96,10 +96,30 @@ class MySqlReplacement(Replacement):
             self.replace_by_query()
             return
         self.database.drop(self.scratch)
+        self._check_names_are_free()
         self.database.execute(f"CREATE TABLE {self.new} {self.statement.rest_for(self.new)}")
         self.database.drop(self.scratch)
         self.database.drop(self.name)
         self.create(self.name)
+
+    def _check_names_are_free(self) -> None:
+        """Names that a whole schema shares would fail the definition only once the old table is gone."""
+        literal = self.database.literal
+        shared = (
+            "'FOREIGN KEY'"
+            if "MariaDB" in self.database.value("SELECT version()")
+            else "'FOREIGN KEY', 'CHECK'"
+        )
+        for constraint in self.statement.constraint_names:
+            for holder in self.listed(
+                "SELECT table_name FROM information_schema.table_constraints "
+                f"WHERE constraint_schema = {literal(self.name.schema)} AND NOT ({self._is(self.name)}) "
+                f"AND lower(constraint_name) = lower({literal(constraint)}) AND constraint_type IN ({shared})"
+            ):
+                raise TaskError(
+                    f"{holder} has a constraint named {constraint} too, so {self.name} was left as it is; "
+                    "choose another name"
+                )
 
 
 def _is_alike(old: Sequence[Any], new: Sequence[Any]) -> bool:
