@@ -154,9 +154,27 @@ def target_of(task: Replicate, session: Session, found: TableName | None = None)
 def is_named(task: Replicate, patterns: Sequence[str], session: Session) -> bool:
     """Whether one of the patterns means the task's table, by its name on either side."""
     wanted = [TableName.parse(pattern) for pattern in patterns]
-    return is_among(target_of(task, session), wanted) or (
-        bool(task.table) and is_among(_table_of(task, session), wanted)
-    )
+    return any(is_among(table, wanted) for table in _names_by_side(task, session).values())
+
+
+def is_named_in_full(task: Replicate, pattern: str, session: Session) -> bool:
+    """As `is_named`, but it asks the databases which schema holds a table that the task names without one."""
+    wanted = TableName.parse(pattern)
+    for side, table in _names_by_side(task, session).items():
+        if not is_among(table, [wanted]):
+            continue
+        # `dbo` is SQL Server's default schema, so it stands for any database's.
+        if table.schema or (wanted.schema or "dbo").lower() == "dbo":
+            return True
+        with session.connection(side) as db:
+            if is_among(_in_full(table, db), [wanted]):
+                return True
+    return False
+
+
+def _names_by_side(task: Replicate, session: Session) -> dict[str, TableName]:
+    source = {"source": _table_of(task, session)} if task.table else {}
+    return source | {"destination": target_of(task, session)}
 
 
 def matches(pattern: str, name: str) -> bool:

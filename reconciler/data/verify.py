@@ -11,7 +11,14 @@ from reconciler.data.comparison import Comparison, Facts
 from reconciler.data.connector import Connector
 from reconciler.data.cursors import Cursor
 from reconciler.data.departures import departed_tables, table_warning
-from reconciler.data.job_tables import TableLoad, declared_loads, is_among, is_named, loads_of, target_of
+from reconciler.data.job_tables import (
+    TableLoad,
+    declared_loads,
+    is_among,
+    is_named_in_full,
+    loads_of,
+    target_of,
+)
 from reconciler.data.ledger import Owner
 from reconciler.data.repairing import Repair
 from reconciler.data.replicate import aimed, from_a_sound_snapshot, replicate_table
@@ -71,14 +78,16 @@ def _subjects(names: Sequence[str], session: Session) -> list[TableLoad]:
     every = _every_load(session)
     has_loads = any(declared_loads(session))
     for name in names:
-        if any(is_named(subject.task, [name], session) for subject in every):
+        if any(is_named_in_full(subject.task, name, session) for subject in every):
             continue
         if has_loads or "*" in name:
             hint = did_you_mean(name, [str(target_of(subject.task, session)) for subject in every])
             raise TaskError(f"{session.job.key} loads no table '{name}'{hint}")
         # A job that only checks: the table has the same name on both sides.
         every.append(TableLoad(name, Replicate(table=name).over(session.job.defaults)))
-    return [subject for subject in every if is_named(subject.task, names, session)]
+    return [
+        subject for subject in every if any(is_named_in_full(subject.task, name, session) for name in names)
+    ]
 
 
 def _every_load(session: Session) -> list[TableLoad]:

@@ -1,5 +1,6 @@
 from xml.etree.ElementTree import fromstring
 
+import psycopg
 import pytest
 
 from tests.support.project import eventually
@@ -98,7 +99,11 @@ def test_the_status_tells_of_the_latest_loads_warnings_and_errors(instance, call
     ("first", "status", "in_the_end"),
     [
         ({"table": "Contacts"}, "Running", "Success"),
-        ({"table": "Contacts", "window": "1d"}, "RunningWithWarnings", "CompletedWithWarning"),
+        (
+            {"table": "Accounts", "cursor": "id", "window": "1d"},
+            "RunningWithWarnings",
+            "CompletedWithWarning",
+        ),
         ({"table": "Missing"}, "RunningWithErrors", "CompletedWithError"),
     ],
 )
@@ -139,3 +144,24 @@ def test_status_latency_and_logs(instance):
     xml = client.call("GetLogs", f"<Request><Id>{id_}</Id></Request>", content_type="application/xml")
     assert len(fromstring(xml.content).findall("Logs/Log")) == len(logs)
     assert client.call("ReplicationServiceStatus", {}).json()["status"] == "Running"
+
+
+def test_counts_are_exact_where_statistics_are_stale_and_a_schema_is_heeded(instance, postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as db:
+        db.execute("CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1), (2); CREATE SCHEMA copy")
+        ends = {"name": "counted", "source": "pg", "destination": "pg"}
+        job = JOB | ends | {"tasks": [{"table": "a", "schema": "copy"}]}
+        instance.put({"kind": "Connection", "name": "pg", "url": postgres_url}, job)
+        instance.succeed("counted")
+        db.execute("ALTER TABLE copy.a SET (autovacuum_enabled = off); ANALYZE a, copy.a; DELETE FROM copy.a")
+    client, id_ = CloudBasic(instance, ADMIN_TOKEN), instance.service.resource("Job", "counted").uuid
+
+    def analyze(tables, **precise):
+        request = {"tableList": tables, "preciseRowCounts": {"delayInSeconds": 0} | precise}
+        return client.call("AnalyzeReplication", {"replicationId": id_} | request).json()
+
+    for name in ("[dbo].[a]", "[public].[a]", "[copy].[a]"):
+        (table,) = analyze(name)["replicationTables"]
+        assert (table["sourceCount"], table["destinationCount"], table["hasDiscrepancies"]) == (2, 0, "true")
+    assert analyze("a", maxIterations=0)["replicationTables"][0]["destinationCount"] == 2
+    assert "loads no table '[other].[a]'" in analyze("[other].[a]")["errors"][0]

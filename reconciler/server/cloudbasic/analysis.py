@@ -52,7 +52,8 @@ class _Analysis(Arguments):
                 name.strip() for name in _LISTED_NAME.findall(",".join(self.table_list)) if name.strip()
             ],
             "compare": "counts",
-            "quick": True,
+            # Statistics can lag for good, so they serve only a request for no precise count.
+            "quick": precise.max_iterations == 0,
             "keylessOnly": self.tables_without_pk_only,
             "sourceOnly": self.exclude_replica_row_counts,
             "recounts": precise.max_iterations,
