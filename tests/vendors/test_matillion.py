@@ -112,6 +112,8 @@ def test_ignore_unresolved(api):
     refused = api.post(path + "false%20WITH%20POST%20DATA%20arg1", json=body)
     assert (refused.status_code, refused.json()["success"]) == (400, False)
     assert refused.json()["msg"].startswith("job 'Data Team/dwh/later' does not exist")
+    unlike_any = api.post(path + "false", json={"jobName": "z" * 60})
+    assert unlike_any.json()["msg"].endswith("declare it, or pass ?ignoreUnresolved=true")
     assert api.post(path + "true", json=body).json()["success"]
 
 

@@ -1,6 +1,7 @@
 """What the imports of schedules and of jobs share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -30,6 +31,17 @@ class _Clash(ReconcileError):
 
 def plan_options(ignore_unresolved: str) -> PlanOptions:
     return PlanOptions(OnConflict.OVERWRITE, ignore_unresolved=ignore_unresolved.lower() == "true")
+
+
+def edit(service: Service, decide: Callable[[Actual], Edits], options: PlanOptions) -> None:
+    """For a call that takes `ignoreUnresolved`, so that its errors advise that, and not the CLI's flag."""
+    try:
+        service.edit(decide, options)
+    except Invalid as invalid:
+        raise Invalid(
+            replace(problem, message=problem.message.replace("--ignore-unresolved", "?ignoreUnresolved=true"))
+            for problem in invalid.problems
+        ) from None
 
 
 def import_all(
@@ -70,7 +82,7 @@ def import_all(
         return JSONResponse({"name": title, "statusList": statuses, "success": status == 200}, status)
 
     try:
-        service.edit(decide, options)
+        edit(service, decide, options)
     except _Clash as clash:
         causes = ("it already exists" if key in clash.keys else "another one does exist" for key in keys)
         return report(409, [f"not imported: {cause}" for cause in causes])

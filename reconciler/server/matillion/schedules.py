@@ -12,7 +12,7 @@ from reconciler.model.resource import Key
 from reconciler.model.schedules import Schedule
 from reconciler.model.states import Actual, Stored
 from reconciler.server.access import Caller
-from reconciler.server.matillion.importing import IgnoreUnresolved, Policy, import_all, plan_options
+from reconciler.server.matillion.importing import IgnoreUnresolved, Policy, edit, import_all, plan_options
 from reconciler.server.matillion.routing import PROJECT, Project, Router, action, check_exists
 from reconciler.server.vendors import JsonObject, check_is_new, existing
 from reconciler.service.editing import Edits
@@ -75,7 +75,7 @@ def update(
         kept = stored.kept_by("matillion") | {"object": theirs}
         return Edits([document], kept={new_key: {"matillion": kept}})
 
-    service.edit(decide, plan_options(ignore_unresolved))
+    edit(service, decide, plan_options(ignore_unresolved))
     return action(f"Successfully updated schedule [{body.get('name') or name}]", 0)
 
 
