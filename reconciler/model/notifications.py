@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from reconciler.model.base import Choice, FieldError, Many, Model, Name
 from reconciler.model.secrets import KEEP_STORED, REFERENCE, SecretText
+from reconciler.model.shell import PLACEHOLDER
 
 
 class Occasion(Choice):
@@ -39,10 +40,25 @@ def _url(text: str) -> str:
     return text
 
 
+def _without_variables(url: str, info: ValidationInfo) -> str:
+    """Only what is stored is parsed as JSON, and that must still open."""
+    variable = PLACEHOLDER.search(REFERENCE.sub("", url))
+    if variable and info.mode != "json":
+        raise ValueError(
+            f"{variable[0]} would be sent as it stands, since this URL takes no variables; "
+            "write its value, ${env:NAME} or ${file:PATH}"
+        )
+    return url
+
+
+UrlOutsideRuns = Annotated[SecretText, AfterValidator(_without_variables)]
+"""It is requested where no run's variables are known, so only its references are filled in."""
+
+
 class Notification(Model):
     """One place to send news to."""
 
-    url: Annotated[SecretText, AfterValidator(_url)] | None = Field(
+    url: Annotated[UrlOutsideRuns, AfterValidator(_url)] | None = Field(
         None, description="An Apprise URL (Slack, Teams and many more), or an http(s) webhook."
     )
     email: Many[Annotated[Name, AfterValidator(_address)]] = Field(
@@ -66,6 +82,7 @@ class Notification(Model):
 class Addressed(Notification):
     """What is stored with a notice, beside its text: where it goes, and in what tone."""
 
+    url: SecretText | None = None
     tone: Tone = Tone.INFO
 
 

@@ -5,9 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from reconciler.model.base import Duration, Many, Model, Name, Zone
-from reconciler.model.notifications import Notifications
+from reconciler.model.notifications import Notifications, UrlOutsideRuns
 from reconciler.model.resource import DEFAULT_PROJECT, OnConflict, Project
-from reconciler.model.secrets import SecretText
 from reconciler.model.upkeep import Upkeep
 from reconciler.timing.instants import DAY
 
@@ -35,7 +34,7 @@ class Settings(Model):
     notify: Notifications = Field(
         (), description="Where to send news of jobs, and of changes that were refused."
     )
-    heartbeat_url: SecretText | None = Field(
+    heartbeat_url: UrlOutsideRuns | None = Field(
         None, description="Fetched each minute while the scheduler works."
     )
     retention: Retention = Field(default_factory=Retention, description="How long history and logs are kept.")

@@ -6,7 +6,7 @@ import syslog
 import trustme
 
 from reconciler.execution.notifier import send
-from reconciler.model.notifications import Notification, Tone
+from reconciler.model.notifications import Addressed, Notification, Tone
 from tests.support.listeners import http_server, smtp_server
 from tests.support.project import eventually
 
@@ -95,3 +95,15 @@ def test_a_webhook_is_called_as_it_was_written_and_told_the_kind_of_news(project
     }
     assert (failure["type"], recovery["type"]) == ("failure", "success")
     assert "acme.*: exit code 1" in failure["message"]
+
+
+def test_a_variable_in_a_url_is_refused_unless_it_is_stored_already(project):
+    url = "http://127.0.0.1/${env:HOOK}/${team}"
+    project.write("jobs.yaml", [FAILING | {"variables": {"team": "a"}, "notify": url}])
+    (problem,) = project.problems()
+    assert "${team} would be sent as it stands" in problem
+    project.write("jobs.yaml", [FAILING])
+    project.write("reconcile.yaml", {"name": "tests", "heartbeatUrl": url})
+    assert "${team} would be sent as it stands" in project.problems()[0]
+    stored = Notification.model_validate_json(json.dumps({"url": url}))
+    assert Addressed(**stored.model_dump()).url == url
