@@ -1,6 +1,7 @@
 """Starts, retries, backfills, cancels and pauses runs."""
 
 import secrets
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +27,7 @@ from reconciler.service.context import find
 from reconciler.service.inspecting import Inspecting, is_run_id
 from reconciler.store import positions, runs
 from reconciler.store.catalog import Entry
+from reconciler.store.runners import ONE_OFF
 from reconciler.timing.instants import Instant, whole_seconds
 
 _DEFAULTS = RunOptions()
@@ -77,12 +79,14 @@ class Controlling(Inspecting):
     def retry(self, job_or_id: str, allow_deletes: bool = False) -> Started:
         """Runs the tasks that failed or were not reached, for the same slot, on the present revision."""
         batch = new_batch()
+        self._end_if_lost(job_or_id)
         with self.turn() as turn:
             run = self.find_run(turn.tx, job_or_id, Right.EXECUTE)
             self.rights.require_operations(*_TO_RUN)
             if run.ended_at is None or run.status == Status.SUCCESS:
+                remedy = "" if run.ended_at else ", so wait for it or cancel it first"
                 raise ReconcileError(
-                    f"run {run.id} is {run.status}; only one that ended badly can be retried"
+                    f"run {run.id} is {run.status}; only one that ended badly can be retried{remedy}"
                 )
             if run.parent_id:
                 raise ReconcileError(f"run {run.id} was called by run {run.parent_id}; retry that one")
@@ -150,7 +154,8 @@ class Controlling(Inspecting):
             for run in live:
                 cancel(turn, runs.get(turn.tx, run.id), CANCELLED_BY + self.user)
                 self.audit(turn.tx, "cancel", f"run {run.id}")
-            return [run.id for run in live]
+        self._notice_lost_runs()
+        return [run.id for run in live]
 
     def cancel_batch(self, batch: str) -> None:
         with self.turn() as turn:
@@ -187,6 +192,34 @@ class Controlling(Inspecting):
             positions.set_pause(turn.tx, entry.id, since=pause.since, until=until, author=pause.author)
             self.audit(turn.tx, "resume", entry.resource.key)
             return str(entry.resource.key)
+
+    def _end_if_lost(self, job_or_id: str) -> None:
+        """Ends a lost run even if it has retries left or had called a job, as no loop will resume it."""
+        with self.store.read() as tx:
+            run = self.find_run(tx, job_or_id, Right.EXECUTE)
+            self.rights.require_operations(*_TO_RUN)
+            innermost = run
+            while innermost.child_id:
+                innermost = runs.get(tx, innermost.child_id)
+        if run.ended_at is None and not run.parent_id and innermost.id in self._notice_lost_runs():
+            with suppress(NothingToCancel):
+                self.cancel(str(run.id))
+
+    def _notice_lost_runs(self) -> set[int | None]:
+        """Where no loop runs, ticks in its place, and starts nothing. Returns the runs that this moved on."""
+        from reconciler.service.running import open_runner
+
+        with self.store.read() as tx:
+            is_any_running = bool(runs.running(tx))
+        if not is_any_running or self.has_loop():
+            return set()
+        moved_on = set()
+        executor, scheduler = open_runner(self, ONE_OFF, new_batch())
+        with closing(executor):
+            # A cancelled run ends a tick after the job that it called.
+            while events := scheduler.tick(self.clock()):
+                moved_on |= {event.run_id for event in events}
+        return moved_on
 
     def _to_run(self, turn: Turn, name: str, namespace: str) -> Entry[Any]:
         entry = self.find(turn.tx, name, namespace, right=Right.EXECUTE)

@@ -2,7 +2,10 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
+from reconciler.errors import ReconcileError
+from reconciler.execution.presence import Presence
 from tests.support.project import eventually
 
 
@@ -22,3 +25,40 @@ def test_an_attempt_keeps_its_slot_until_its_commands_are_killed(project):
         assert len(started.read_text().split()) == 1
     eventually(lambda: len(started.read_text().split()) == 2)
     assert not command.is_running() or command.status() == psutil.STATUS_ZOMBIE
+
+
+TASKS = [{"command": "echo first >> done"}, {"command": "echo second >> done; test -e gate || sleep 60"}]
+
+
+@pytest.fixture(
+    params=[{"tasks": TASKS}, {"tasks": TASKS, "retries": 1}, {"tasks": [{"job": "called"}]}],
+    ids=["plain", "with retries left", "in a called job"],
+)
+def killed(project, request):
+    """A project whose run 1 was killed in its second task, with no loop."""
+    project.apply(
+        [{"kind": "Job", "name": "a"} | request.param, {"kind": "Job", "name": "called", "tasks": TASKS}]
+    )
+    done = project.write("done", "")
+    process = project.start("run", "a")
+    eventually(lambda: "second" in done.read_text())
+    with pytest.raises(ReconcileError, match=r"is RUNNING.*cancel it first"):
+        project.service.retry("1")
+    presence = Presence(project.service.store)
+    (runner,) = (path.name for path in presence.path.parent.glob("[!.]*"))
+    process.kill()
+    eventually(lambda: presence.is_gone(runner))
+    project.write("gate", "")
+    return project
+
+
+def test_retry_runs_the_rest_of_a_killed_run(killed):
+    killed.cli("retry", 1)
+    assert (killed.root / "done").read_text().split() == ["first", "second", "second"]
+    assert {run.status for run in killed.service.runs()} == {"SUCCESS"}
+
+
+def test_cancel_ends_a_killed_run(killed):
+    killed.cli("cancel", 1)
+    assert {run.status for run in killed.service.runs()} == {"INTERRUPTED"}
+    assert (killed.root / "done").read_text().split() == ["first", "second"]
