@@ -79,6 +79,15 @@ def test_use_gmt_date_time(sync, monkeypatch, is_gmt, time):
     assert sync.warehouse("SET TimeZone = 'UTC'", "SELECT min(modified)::text FROM accounts") == [(time,)]
 
 
+def test_a_change_of_use_gmt_date_time_takes_one_run_with_drop_table(sync, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    sync.run(UseGmtDateTime=False)
+    assert "nothing was written" in sync.attempt(UseGmtDateTime=True).error
+    sync.run(UseGmtDateTime=True, DropTable=True)
+    sync.run(UseGmtDateTime=True)
+    assert sync.warehouse("SELECT id FROM accounts WHERE modified = '2020-01-01 12:00Z'") == [(1,)]
+
+
 @pytest.mark.parametrize(("option", "keeps_table"), [("TruncateTableData", True), ("DropTable", False)])
 def test_truncate_table_data_and_drop_table(sync, option, keeps_table):
     sync.warehouse("CREATE TABLE accounts (id int, theirs int)", "INSERT INTO accounts VALUES (9, 9)")
@@ -271,7 +280,7 @@ def test_our_own_jobs_round_trip_or_are_refused(project, tmp_path):
     with Project(tmp_path / "other") as other:
         other.apply([*CONNECTIONS, *project.service.export("cdata")])
         assert resources(other) == resources(project)
-    project.apply([*CONNECTIONS, job | {"tasks": [{"table": "a", "mode": "append"}]}])
+    project.apply([*CONNECTIONS, job | {"tasks": [{"table": "a", "mode": "append", "cursor": "x"}]}])
     with pytest.raises(ReconcileError, match="cannot express its `tasks` in job 'j'"):
         project.service.export("cdata")
 

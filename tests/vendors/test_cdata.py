@@ -329,3 +329,29 @@ def test_each_table_of_a_wildcard_has_a_row_and_warnings_are_told(api, instance)
     instance.sql("SourceConnection", "DROP TABLE Contacts")
     detail = values(api.post("/executeJob", json={"JobName": "all"}), "Detail")[0]
     assert detail.startswith("Completed; warning: ") and "Contacts" in detail
+
+
+def test_a_start_date_needs_a_check_column_in_each_query_that_it_reaches(api):
+    query = "REPLICATE [Accounts] WITH IncrementalCheckColumns='modified'"
+    job = MY_JOB | {"JobName": "mixed", "Query#1": query}
+    refused = api.post("/jobs", json=job | {"ReplicateStartDate": "2020-01-01"})
+    assert "give the date only to the loads that have one" in refused.json()["error"]["message"]
+    assert api.post("/jobs", json=job | {"Query#1": f"{query}, ReplicateStartDate='2020-01-01'"}).is_success
+
+
+def test_an_interval_needs_a_check_column_unless_it_is_the_default(api):
+    for interval in ({"ReplicateInterval": 1}, {"ReplicateIntervalUnit": "months"}):
+        assert "would split no load" in api.put("/jobs(MyJob)", json=interval).json()["error"]["message"]
+    assert api.put(
+        "/jobs(MyJob)", json={"ReplicateInterval": 180, "ReplicateIntervalUnit": "days"}
+    ).is_success
+    column = {"OtherCacheOptions": "IncrementalCheckColumns=modified"}
+    assert api.put("/jobs(MyJob)", json={"ReplicateInterval": 1} | column).is_success
+
+
+def test_a_tasks_table_and_query_must_agree(api):
+    task = {"JobName": "MyJob", "Query": "REPLICATE [Contacts]"}
+    assert "give only one of them" in api.post("/tasks", json=task | {"Table": "Leads"}).text
+    added = api.post("/tasks", json=task | {"Table": "contacts"}).json()
+    assert api.put("/tasks", json=added | {"Query": "REPLICATE [a]", "Table": "b"}).status_code == 400
+    assert api.put("/tasks", json=added | {"Query": "REPLICATE [a]"}).json()["Table"] == "a"

@@ -15,7 +15,8 @@ from reconciler.server.cdata.definitions import VENDOR, awaited_tasks, change, c
 from reconciler.server.cdata.odata import Entity
 from reconciler.service.editing import Edits
 from reconciler.service.inventory import Item
-from reconciler.sql.replicate import write_replicate
+from reconciler.sql.names import TableName
+from reconciler.sql.replicate import is_replicate, parse_replicate, write_replicate
 
 _PROPERTIES = ("TaskId", "JobName", "JobId", "Index", "Name", "Query", "Table")
 
@@ -94,9 +95,21 @@ def _query(call: Call, present: Entity | None = None) -> str:
     has_new_table = present and query == present["Query"] and table != present["Table"]
     if table and (has_new_table or not query):
         return write_replicate({"table": table})
-    if query:
-        return query
-    raise BadRequest("give either `Query` or `Table`")
+    if not query:
+        raise BadRequest("give either `Query` or `Table`")
+    is_table_as_shown = present and table == present["Table"]
+    if table and not is_table_as_shown and not _replicates(query, table):
+        raise BadRequest(f"`Query` does not replicate the `Table` '{table}'; give only one of them")
+    return query
+
+
+def _replicates(query: str, table: str) -> bool:
+    try:
+        fields = parse_replicate(query) if is_replicate(query) else {}
+    except ValueError as error:
+        raise BadRequest(f"Query: {error}") from None
+    names = filter(None, (fields.get("table"), fields.get("to")))
+    return TableName.parse(table.lower()) in (TableName.parse(name.lower()) for name in names)
 
 
 def _check_keys(call: Call) -> None:
