@@ -13,13 +13,14 @@ from reconciler.data.connector import ValueLimits
 from reconciler.data.drift import Pair
 from reconciler.data.tables import Table
 from reconciler.errors import TaskError
-from reconciler.model.column_types import NUMERIC, Kind
+from reconciler.model.column_types import NUMERIC, Kind, Type
 from reconciler.model.replicate import LOCAL_ZONE, Replicate, Unfit
 from reconciler.timing.zones import local_zone
 
 _LONGEST_VALUE_SHOWN = 60
 _ENDS_IN_A_ZONE = re.compile(r":[\d.]+ ?(Z|[-+]\d\d(:?\d\d)?)'$")
 _QUOTE = "'"
+_TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 
 
 class Caster:
@@ -60,7 +61,10 @@ class Caster:
         try:
             self._converted(values, pair)
         except UNFIT:
-            values, count = rounded(values, pair.target, self._limits)
+            if pair.target.type.kind in _TIMESTAMPS:
+                values, count = _rounded_seconds(values, pair)
+            else:
+                values, count = rounded(values, pair.target, self._limits)
             if count:
                 self.notes[f"{pair.target.name}: values that did not fit, rounded"] += count
         return values
@@ -81,7 +85,7 @@ class Caster:
             self.notes[f"{pair.target.name}: values that did not fit, set to NULL"] += 1
             yield self._converted(pa.nulls(1), pair)
         else:
-            raise TaskError(self._refusal(pair, _shown(values), cause, batch, row))
+            raise TaskError(self._refusal(pair, values, cause, batch, row))
 
     def _converted(self, values: pa.Array, pair: Pair) -> pa.Array:
         if pair.source.element and pair.target.element:
@@ -100,7 +104,17 @@ class Caster:
             raise ValueError(f"a column of type {pair.target.declared} would change it")
         return values
 
-    def _refusal(self, pair: Pair, value: str, cause: str, batch: pa.RecordBatch, row: int) -> str:
+    def _fits_if_rounded(self, value: pa.Array, pair: Pair) -> bool:
+        if pair.target.name in self._table.key:
+            return False
+        try:
+            self._converted(self._rounded(value, pair), pair)
+        except UNFIT:
+            return False
+        return True
+
+    def _refusal(self, pair: Pair, unfit: pa.Array, cause: str, batch: pa.RecordBatch, row: int) -> str:
+        value = _shown(unfit)
         names = [each.target.name for each in self._pairs]
         key = [
             f"{name} = {_shown(batch.column(names.index(name))[row : row + 1]).strip(_QUOTE)}"
@@ -110,17 +124,31 @@ class Caster:
         remedy = ""
         if pair.source.type.kind is not Kind.TEXT or pair.source.element:
             remedy += f"`types: {{{pair.source.name}: text}}` or "
-        if pair.target.type.kind is Kind.TIMESTAMP and _ENDS_IN_A_ZONE.search(value):
+        has_new_zone = pair.source.type.kind is not Kind.TIMESTAMPTZ and _ENDS_IN_A_ZONE.search(value)
+        if pair.target.type.kind is Kind.TIMESTAMP and has_new_zone:
             remedy = f"`types: {{{pair.source.name}: timestamptz}}` or {remedy}"
         if cause == "it is too long":
             remedy += "`truncateText: true` or "
-        if pair.source.type.is_number and pair.target.type.is_number and self._task.unfit is not Unfit.ROUND:
+        if self._fits_if_rounded(unfit, pair):
             remedy += "`unfit: round` or "
         return (
             f"{self._table.name}: column {pair.target.name} "
             f"({pair.target.declared if pair.target.element else pair.target.type}) cannot hold {value} at "
             f"{place}{cause and f': {cause}'}; correct it, or say {remedy}`unfit: setNull`"
         )
+
+
+def _rounded_seconds(values: pa.Array, pair: Pair) -> tuple[pa.Array, int]:
+    """Each timestamp with as many digits of a second as its column holds, and how many that changed."""
+    origin, digits = pair.source.type, pair.target.type.size
+    if digits is None or origin.kind not in _TIMESTAMPS:
+        return values, 0
+    try:
+        exact = conform(values, Type(origin.kind), ValueLimits(), origin)
+    except UNFIT:
+        return values, 0
+    nearest = pc.round_temporal(exact, multiple=10 ** (6 - digits), unit="microsecond")
+    return nearest, pc.sum(pc.not_equal(nearest, exact)).as_py() or 0
 
 
 def _shown(value: pa.Array) -> str:

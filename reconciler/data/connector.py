@@ -216,6 +216,10 @@ class Connector(Reader):
     def add_column(self, table: TableName, column: Column) -> None:
         self.execute(f"ALTER TABLE {self.qualified(table)} ADD {self.quote(column.name)} {column.declared}")
 
+    def can_widen(self, old: Column, new: Column) -> bool:
+        """If not, the column stays, and each value is checked against it."""
+        return True
+
     def widen_column(self, table: TableName, column: Column) -> None:
         change = f"ALTER {self.quote(column.name)} TYPE {column.declared}"
         self.alter_under_views(table, f"ALTER TABLE {self.qualified(table)} {change}")

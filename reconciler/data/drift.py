@@ -150,10 +150,12 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
     if joined == old.type or is_cut or choice.task.alter_schema is False:
         return old
     if joined == fresh.type:
-        return fresh._replace(name=old.name, is_required=old.is_required)
-    declared, type_ = destination.declare(joined, len(choice.key) * (fresh.name in choice.key))
-    # Where the destination has no such type, the column stays and each value is checked against it.
-    return old._replace(type=type_, declared=declared) if type_.holds(old.type) else old
+        wider = fresh._replace(name=old.name, is_required=old.is_required)
+    else:
+        declared, type_ = destination.declare(joined, len(choice.key) * (fresh.name in choice.key))
+        # Where the destination has no such type, the column stays and each value is checked against it.
+        wider = old._replace(type=type_, declared=declared) if type_.holds(old.type) else old
+    return wider if destination.can_widen(old, wider) else old
 
 
 def _may_become_text(choice: Choice, wanted: Column, old: Column) -> bool:

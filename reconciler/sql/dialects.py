@@ -29,8 +29,18 @@ class _Standard(Dialect):
         IDENTIFIERS: ClassVar = ['"', ("[", "]"), "`"]
 
 
+class _Firebird(_Standard):
+    class Generator(sqlglot.Generator):
+        LIMIT_FETCH = "FETCH"
+
+        def offset_sql(self, expression: exp.Offset) -> str:
+            return f"{super().offset_sql(expression)} ROWS"
+
+
 def _resolve(dialect: str) -> DialectType:
-    """A database that sqlglot does not know, such as Firebird, is taken to speak the standard's SQL."""
+    """A database that sqlglot does not know is taken to speak the standard's SQL."""
+    if dialect == "firebird":
+        return _Firebird
     return dialect if dialect != STANDARD and sqlglot.Dialect.get(dialect) else _Standard
 
 

@@ -36,6 +36,13 @@ _HAS_BODY = re.compile(
 )
 _SQLITE_BODY_END = re.compile(r";\s*END\s*;", re.IGNORECASE)
 _DELIMITER = re.compile(r"\s*DELIMITER[ \t]+(\S+)[^\n]*", re.IGNORECASE)
+_SET_TERM = re.compile(r"\s*SET\s+TERM\s+(\S+)\s*", re.IGNORECASE)
+_FIREBIRD_BODY = re.compile(
+    r"\s*(?:EXECUTE\s+BLOCK|(?:CREATE(?:\s+OR\s+ALTER)?|RECREATE|ALTER)\s+(?:TRIGGER|FUNCTION|PROCEDURE|PACKAGE))"
+    r"\b[^;]*?\bAS\s+(?=BEGIN|DECLARE)",
+    re.IGNORECASE,
+)
+_FIREBIRD_MARKS = re.compile(r"(?<![\w$.])(?:BEGIN|CASE|(?P<end>END))(?![\w$])(?P<last>\s*;)?", re.IGNORECASE)
 _EXECUTABLE_COMMENT_MARKS = re.compile(r"/\*M?!\d*(?:\\-[^*]*)?|\*/")
 
 
@@ -102,6 +109,9 @@ def statements(sql: str, dialect: str) -> Iterator[str]:
         end = _semicolon(code, start, dialect) if delimiter == ";" else code.find(delimiter, start)
         end = len(code) if end < 0 else end
         piece = code[start:end]
+        if dialect == "firebird" and (command := _SET_TERM.fullmatch(piece)):
+            start, delimiter = end + len(delimiter), command[1]
+            continue
         if piece.strip():
             yield sql[end - len(piece.lstrip()) : start + len(piece.rstrip())]
         start = end + len(delimiter)
@@ -109,6 +119,8 @@ def statements(sql: str, dialect: str) -> Iterator[str]:
 
 def _semicolon(code: str, start: int, dialect: str) -> int:
     """The one that ends the statement at `start`, or -1."""
+    if dialect == "firebird":
+        return _firebird_semicolon(code, start)
     has_body = bool(_HAS_BODY.match(code, start))
     if has_body and dialect == "sqlite":
         end = _SQLITE_BODY_END.search(code, start)
@@ -129,4 +141,17 @@ def _semicolon(code: str, start: int, dialect: str) -> int:
                 return mark.start()
         elif has_body and not mark["other_end"]:
             blocks += -1 if mark["end"] else 1
+    return -1
+
+
+def _firebird_semicolon(code: str, start: int) -> int:
+    """Variables are declared before a body's BEGIN, and an END followed by IF or FOR still ends a block."""
+    if not (head := _FIREBIRD_BODY.match(code, start)):
+        return code.find(";", start)
+    opened: list[str] = []
+    for mark in _FIREBIRD_MARKS.finditer(code, head.end()):
+        if not mark["end"]:
+            opened.append(mark[0].upper())
+        elif opened and opened.pop() == "BEGIN" and not opened and mark["last"]:
+            return mark.end() - 1
     return -1

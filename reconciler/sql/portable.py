@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import UnsupportedError
 
 from reconciler.model.column_types import INTEGER_DIGITS, Kind, known_type
@@ -264,9 +265,10 @@ class _Judge:
                 if column.kind
             ]
         ]
+        known = Dialect.get(self._pair.target)  # None, and so the standard, for one such as Firebird.
         for table in tree.find_all(exp.Table):
             if table is not made and table.name.lower() not in own:
-                columns = self._describe(".".join(part.sql(self._pair.target) for part in table.parts))
+                columns = self._describe(".".join(part.sql(known) for part in table.parts))
                 if columns is None:
                     return None
                 tables.append([(column.lower(), type_) for column, type_ in columns.items()])

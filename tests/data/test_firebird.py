@@ -1,7 +1,7 @@
 """The generic connector on a real database that is unlike those with a connector of their own."""
 
 import random
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
@@ -175,3 +175,160 @@ def test_a_slow_statement_is_cancelled(between):
     copy = between("sqlite", "firebird")
     endless = "SELECT count(*) FROM rdb$types a, rdb$types b, rdb$types c, rdb$types d"
     assert "timeout" in copy.refusal({"sql": endless, "statementTimeout": "300ms"})
+
+
+def test_tables_and_columns_with_quoted_lower_case_names_are_read(between):
+    copy = between("firebird", "postgres")
+    copy.source(
+        'CREATE TABLE "m" ("id" int PRIMARY KEY, "v" int, v int)',
+        'CREATE TABLE "x" (i int)',
+        "CREATE TABLE x (i int)",
+        'INSERT INTO "m" VALUES (1, 2, 3)',
+        'INSERT INTO "x" VALUES (1)',
+        "INSERT INTO x VALUES (2)",
+    )
+    assert (copy.run({"table": "*"}), copy.run({"table": "*"})) == (3, 0)
+    assert copy.destination('SELECT id, v, "V" FROM m') == [(1, 2, 3)]
+    assert copy.destination('SELECT x.i, capital.i FROM x, "X" capital') == [(1, 2)]
+
+
+@pytest.mark.parametrize("destination", ["postgres", "firebird"])
+def test_a_cursor_follows_a_table_with_quoted_lower_case_names(between, destination):
+    copy = between("firebird", destination)
+    copy.source('CREATE TABLE "t" ("id" int PRIMARY KEY, "n" int)', 'INSERT INTO "t" VALUES (1, 1)')
+    assert copy.run(cursor="n") == 1
+    copy.source('UPDATE "t" SET "n" = 2', 'INSERT INTO "t" VALUES (2, 3)')
+    assert (copy.run(cursor="n"), copy.run(cursor="n")) == (2, 0)
+    assert sorted(copy.destination("SELECT * FROM t")) == [(1, 2), (2, 3)]
+    assert verified(copy) is None
+
+
+def test_a_table_made_in_advance_with_quoted_names_is_loaded_or_refused(between):
+    copy = between("sqlite", "firebird")
+    copy.source.put("t", {"id": "bigint", "v": "bigint"}, [(1, 2)])
+    copy.destination('CREATE TABLE "t" (id bigint, "Vv" bigint)', 'CREATE TABLE u ("id" bigint, v bigint)')
+    assert "`rename: {vv: Vv}`" in copy.refusal(rename={"v": "vv"})
+    assert (copy.run(rename={"v": "Vv"}), copy.run(rename={"v": "Vv"})) == (1, 0)
+    assert copy.destination('SELECT * FROM "t"') == [(1, 2)]
+    assert 'u has the column "id", and the load writes to "ID"' in copy.refusal(to="u")
+    copy.destination('ALTER TABLE u ALTER "id" TO id')
+    assert copy.run(to="u") == 1
+
+
+def test_a_querys_types_do_not_depend_on_its_values(between):
+    copy = between("firebird", "postgres")
+    copy.source(
+        "CREATE TABLE t (id int, n numeric(18,4), seen timestamp, b char(2) CHARACTER SET OCTETS, s char(2))",
+        "INSERT INTO t (id) VALUES (1)",
+    )
+    task = {"query": "SELECT id, n, seen, b, s FROM t", "to": "t"}
+    copy.run(task)
+    copy.source("INSERT INTO t VALUES (2, 1.2345, '2020-05-01', x'00ff', 'ab')")
+    copy.run(task)
+    assert copy.destination("SELECT * FROM t WHERE id = 2") == [(2, Decimal("1.2345"), MAY, b"\0\xff", "ab")]
+
+
+def test_computed_decimals_and_arrays_are_not_taken_for_integers(between):
+    copy = between("firebird", "postgres")
+    copy.source("CREATE TABLE t (id int PRIMARY KEY, k COMPUTED BY (id * 1.5), pair int[2])")
+    copy.source("INSERT INTO t (id, pair) VALUES (1, ?)", rows=[([3, 4],)])
+    copy.run()
+    assert copy.destination("SELECT k, pair FROM t") == [(Decimal("1.5"), "[3, 4]")]
+
+
+@both_ways
+def test_a_time_stays_a_time(between, source, destination):
+    copy = between(source, destination)
+    copy.source("CREATE TABLE t (id int PRIMARY KEY, tm time)", "INSERT INTO t VALUES (1, '23:59:59.9999')")
+    assert (copy.run(), copy.run()) == (1, 0)
+    assert copy.destination("SELECT tm FROM t") == [(time(23, 59, 59, 999_900),)]
+    assert verified(copy) is None
+
+
+def test_scripts_may_end_transactions_and_hold_blocks(between):
+    copy = between("sqlite", "firebird")
+    script = """
+        CREATE TABLE u (i int); COMMIT; INSERT INTO u VALUES (1); COMMIT WORK;
+        INSERT INTO u VALUES (9); ROLLBACK;
+        EXECUTE BLOCK AS DECLARE n int = 2; BEGIN
+            IF (n = 2) THEN BEGIN INSERT INTO u VALUES (:n); END
+            IF (n = 2) THEN INSERT INTO u VALUES (CASE WHEN :n = 2 THEN 3 END);
+        END;
+        SET TERM ^ ;
+        RECREATE PROCEDURE p AS BEGIN INSERT INTO u VALUES (4); END^
+        SET TERM ; ^
+        EXECUTE PROCEDURE p; COMMIT"""
+    copy.run({"sql": script}, {"sql": "INSERT INTO u VALUES (5)"})
+    assert copy.destination("SELECT i FROM u ORDER BY i") == [(1,), (2,), (3,), (4,), (5,)]
+
+
+def test_a_varchar_made_in_advance_takes_the_texts_that_fit(between):
+    copy = between("postgres", "firebird")
+    copy.destination("CREATE TABLE t (id int PRIMARY KEY, note varchar(9) CHARACTER SET ISO8859_1)")
+    copy.source(KEYLESS, "INSERT INTO t VALUES (1, 'é')")
+    assert copy.run(key="id") == 1
+    assert copy.destination("SELECT note FROM t") == [("é",)]
+    for unfit in ("much too long", "日本"):
+        copy.source(f"UPDATE t SET note = '{unfit}'")
+        assert f"column note (varchar(9)) cannot hold '{unfit}' at id = 1" in copy.refusal(key="id")
+    copy.run(key="id", unfit="setNull")
+    assert copy.destination("SELECT note FROM t") == [(None,)]
+
+
+def test_a_key_is_widened_unless_another_table_references_it(between):
+    copy = between("postgres", "firebird")
+    copy.source("CREATE TABLE t (id smallint PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    copy.run()
+    copy.source("ALTER TABLE t ALTER id TYPE int", "INSERT INTO t VALUES (70000)")
+    assert copy.run() == 1
+    with pytest.raises(Exception, match="PRIMARY"):
+        copy.destination("INSERT INTO t VALUES (70000)")
+    copy.destination("CREATE TABLE child (parent int REFERENCES t)")
+    copy.source("ALTER TABLE t ALTER id TYPE bigint", "INSERT INTO t VALUES (2)")
+    assert "`alterSchema: false`" in copy.refusal()
+    assert copy.run(alterSchema=False) == 1
+    copy.destination("DROP TABLE child", "CREATE VIEW ids AS SELECT id FROM t")
+    copy.attempt()
+    with pytest.raises(Exception, match="PRIMARY"):
+        copy.destination("INSERT INTO t VALUES (70000)")
+
+
+def test_keys_that_differ_in_trailing_spaces_are_refused(between):
+    copy = between("postgres", "firebird")
+    copy.source("CREATE TABLE t (k text PRIMARY KEY, n int)", "INSERT INTO t VALUES ('a', 1), ('a ', 2)")
+    assert "trailing spaces" in copy.refusal()
+    copy.destination("DROP TABLE t")
+    assert copy.run(key="n") == 2
+
+
+def test_text_without_a_character_set_is_read_in_that_of_the_url(between):
+    copy = between("firebird", "sqlite")
+    copy.source("CREATE TABLE t (v varchar(5) CHARACTER SET NONE)", "INSERT INTO t VALUES (x'e9')")
+    assert "t: column v has no character set" in copy.refusal()
+    copy.source.url += "?charset=WIN1252"
+    copy.run()
+    assert copy.destination("SELECT v FROM t") == [("é",)]
+
+
+def test_a_decimal_beyond_its_declared_digits_is_not_advised_to_be_rounded(between):
+    copy = between("firebird", "postgres")
+    copy.source("CREATE TABLE t (n numeric(4,2))", "INSERT INTO t VALUES (327.67)")
+    assert "round" not in copy.refusal()
+    copy.run(types={"n": "decimal(5,2)"})
+    assert copy.destination("SELECT n FROM t") == [(Decimal("327.67"),)]
+
+
+def test_microseconds_are_rounded_on_request(between):
+    copy = between("postgres", "firebird")
+    copy.source.put("t", {"id": "bigint", "seen": "timestamptz"}, [(1, "2020-06-01 01:02:03.000361+00")])
+    assert "say `types: {seen: text}` or `unfit: round`" in copy.refusal()
+    assert (copy.run(unfit="round"), copy.run(unfit="round")) == (1, 0)
+    assert copy.destination("SELECT seen FROM t") == [(JUNE,)]
+
+
+def test_a_query_in_another_dialect_is_translated(between):
+    copy = between("firebird", "sqlite")
+    copy.source.put("t", NOTES, [(1, "a", MAY), (2, "b", MAY), (3, "b", MAY), (4, "b", MAY)])
+    query = "select id from t where note = 'b' order by id limit 1 offset 1"
+    copy.run({"query": query, "dialect": "postgres", "to": "t"})
+    assert copy.destination("SELECT id FROM t") == [(3,)]

@@ -125,3 +125,11 @@ def test_a_source_that_goes_silent_fails_the_load(between, monkeypatch, kind, is
     with SwallowingProxy(copy.source.url, limit=200_000, is_total=is_total) as proxy:
         copy.source.url = proxy.url
         assert "stopped answering" in copy.refusal()
+
+
+def test_a_querys_column_gets_its_type_from_a_late_first_value(between):
+    copy = between("sqlite", "postgres")
+    copy.source.put("t", {"id": "bigint", "n": "bigint"}, [*((n, None) for n in range(1002)), (1002, 7)])
+    through_sqlalchemy(copy.source)
+    copy.run({"query": "SELECT id, n FROM t", "to": "t"})
+    assert copy.destination("SELECT max(n) FROM t") == [(7,)]

@@ -109,10 +109,19 @@ class Driver(Connector):
     def describe_query(self, query: str) -> tuple[Column, ...]:
         """DB-API does not tell types in any common way, so they come from the first rows."""
         result = Driver.run(self, query, _SAMPLE_ROWS)
-        return tuple(
-            guessed_column(name, (row[index] for row in result.rows))
-            for index, name in enumerate(result.columns)
-        )
+        columns = []
+        for index, name in enumerate(result.columns):
+            column = guessed_column(name, (row[index] for row in result.rows))
+            if column.is_blank and len(result.rows) == _SAMPLE_ROWS:
+                column = guessed_column(name, self._first_value(query, name))
+            columns.append(column)
+        return tuple(columns)
+
+    def _first_value(self, query: str, column: str) -> list[Any]:
+        """The column's first value that is not NULL, if it has one."""
+        rows = Selection(Table(TableName(None, "query"), (), query=query), ())
+        select = self.select(rows.where(f"{self.quote(column)} IS NOT NULL"), self.quote(column))
+        return [value for (value,) in Driver.run(self, self.limited(select, 1), 1).rows]
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         from reconciler.data.row_batches import batches_of

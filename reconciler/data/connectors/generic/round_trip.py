@@ -34,7 +34,7 @@ _EDGES: dict[Kind, list[object]] = {
     Kind.TEXT: ["", "a", "007", " a ", "'\"\\%s:n?", "a\tb\r\n", "ü日本", "😀", "x" * 300, "é" * 70_000],
     Kind.BINARY: [b"", b"\0", b"a\0 ", bytes(range(256)), b"\xff" * 70_000],
     Kind.DATE: [date.min, date(1969, 12, 31), date.max],
-    Kind.TIME: ["23:59:59.999999"],
+    Kind.TIME: ["00:00:00", "23:59:59.999900", "23:59:59.999999"],
     Kind.TIMESTAMP: [*_MOMENTS],
     Kind.TIMESTAMPTZ: [moment.replace(tzinfo=UTC) for moment in _MOMENTS],
     Kind.UUID: ["00112233-4455-6677-8899-aabbccddeeff"],

@@ -1,6 +1,7 @@
 """A database of which we know only what SQLAlchemy tells, and that it speaks the standard's SQL."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
@@ -68,6 +69,7 @@ class Standard(Driver):
         if self.sql.requires_name_normalize:  # There `id` and `ID` are both stored as ID.
             self.ignores_case = self.ignores_table_case = True
         self._stages: list[TableName] = []
+        self._stored_columns: dict[TableName, set[str]] = {}
         for statement in () if address.is_for_scripts else self.settings:
             self.execute(statement)
         self.commit()
@@ -172,7 +174,26 @@ class Standard(Driver):
 
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         with self.inspecting() as inspector:
-            return [*inspector.get_table_names(schema), *(inspector.get_view_names(schema) if views else ())]
+            names = [*inspector.get_table_names(schema), *(inspector.get_view_names(schema) if views else ())]
+        return self._told_apart(names, among=names)
+
+    def _told_apart(self, names: Sequence[str], among: Sequence[str]) -> list[str]:
+        """SQLAlchemy shows both X and "x" as x. Where there are both, the first keeps its capitals."""
+        shared = {name for name, count in Counter(among).items() if count > 1}
+        return [
+            self.stored_name(name) if name in shared and not isinstance(name, sa.quoted_name) else name
+            for name in names
+        ]
+
+    def locate(self, name: TableName) -> TableName:
+        return self._as_created(super().locate(name))
+
+    def _as_created(self, name: TableName) -> TableName:
+        """A name in lower case means the table that was created so, in quotes, if there is one."""
+        if self.stored_name(name.name) == name.name:
+            return name
+        quoted = name._replace(name=sa.quoted_name(name.name, quote=True))
+        return quoted if self.has_table(quoted) else name
 
     def has_table(self, name: TableName) -> bool:
         if self.longest_name and len(name.name) > self.longest_name:
@@ -181,11 +202,19 @@ class Standard(Driver):
             return inspector.has_table(name.name, name.schema)
 
     def describe(self, name: TableName) -> Table | None:
+        name = self._as_created(name)
         if not self.has_table(name):
             return None
         with self.inspecting() as inspector:
-            columns = tuple(map(self.column_of, inspector.get_columns(name.name, name.schema)))
-            key = tuple(inspector.get_pk_constraint(name.name, name.schema)["constrained_columns"])
+            reflected = inspector.get_columns(name.name, name.schema)
+            names = [column["name"] for column in reflected]
+            self._stored_columns[name] = set(map(self.stored_name, names))
+            columns = tuple(
+                self.column_of(column)._replace(name=own)
+                for column, own in zip(reflected, self._told_apart(names, among=names), strict=True)
+            )
+            constraint = inspector.get_pk_constraint(name.name, name.schema)
+            key = tuple(self._told_apart(constraint["constrained_columns"], among=names))
             is_view = not key and name.name in inspector.get_view_names(name.schema)
         return Table(
             name, columns, key, is_key_enforced=self.enforces_keys, is_view=is_view, may_alter_rows=True
@@ -236,7 +265,7 @@ class Standard(Driver):
         if kind is Kind.DECIMAL and (type_.size or 38) <= self.most_digits:
             type_ = type_ if type_.size else decimal(38, 18)
             return self.declare_decimal(type_), type_
-        kind = kind if kind in types.PORTABLE else Kind.TEXT
+        kind = kind if kind in types.PORTABLE or kind in self.declarations else Kind.TEXT
         if key_size and kind is Kind.TEXT:
             size = (type_.size if type_.kind is Kind.TEXT else None) or _KEY_CHARACTERS // key_size
             return self.text_key.format(size) or self.declared(sa.Unicode(size)), Type(Kind.TEXT, size)
@@ -335,6 +364,7 @@ class Standard(Driver):
 
     def create_stage(self, table: Table, name: TableName = STAGE) -> Table:
         """A real table, since temporary ones differ everywhere. The next load drops one that a crash left."""
+        self._check_letter_case(table)
         purpose = f"stage{len(self._stages)}"
         stage = self.stage_for(table, self.scratch_name(table.name, purpose))
         self._stages.append(stage.name)
@@ -343,6 +373,24 @@ class Standard(Driver):
         if self.has_indexes:
             super().index(stage, is_unique=False)
         return stage
+
+    def _check_letter_case(self, table: Table) -> None:
+        """Columns are matched in any letter case, but here a quoted name finds only its exact spelling."""
+        if not self.sql.requires_name_normalize:
+            return
+        present = self._stored_columns.get(table.name, set())
+        by_capitals = {name.upper(): name for name in present}
+        for column in table.columns:
+            wanted = str(self.stored_name(column.name))
+            found = str(by_capitals.get(wanted.upper(), wanted))
+            if wanted not in present and found != wanted:
+                remedy = f'Name the column "{wanted}", or drop the table so that the load makes it'
+                if found != found.lower():
+                    remedy += f", or say `rename: {{{column.name}: {found}}}`"
+                raise TaskError(
+                    f'{table.name} has the column "{found}", and the load writes to "{wanted}", which in '
+                    f"this database is another name; no row was written. {remedy}"
+                )
 
     def prepare_stage(self, stage: Table) -> None:
         """It has had its index from the start, since DDL may commit."""

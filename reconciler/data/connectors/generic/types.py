@@ -29,6 +29,8 @@ def type_of(reflected: Any) -> Type:
         return decimal(reflected.precision, reflected.scale or 0) if reflected.precision else NUMERIC
     if isinstance(reflected, sa.DateTime):
         return Type(Kind.TIMESTAMPTZ if reflected.timezone else Kind.TIMESTAMP)
+    if isinstance(reflected, sa.Time) and not reflected.timezone:
+        return Type(Kind.TIME)
     if isinstance(reflected, sa.String) and not isinstance(reflected, sa.Enum | sa.Text):
         return Type(Kind.TEXT, reflected.length)
     for kind, portable in (*PORTABLE.items(), (Kind.UUID, sa.Uuid()), (Kind.JSON, sa.JSON())):

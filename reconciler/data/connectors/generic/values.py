@@ -18,12 +18,15 @@ _PYTHON_TYPES = {
     bytes: Kind.BINARY,
     datetime: Kind.TIMESTAMP,
     date: Kind.DATE,
+    time: Kind.TIME,
 }
 
 
 def guessed_column(name: str, values: Iterable[Any]) -> Column:
     value = next((value for value in values if value is not None), None)
-    kind = Kind.TIMESTAMPTZ if getattr(value, "tzinfo", None) else _PYTHON_TYPES.get(type(value), Kind.TEXT)
+    kind = _PYTHON_TYPES.get(type(value), Kind.TEXT)
+    if getattr(value, "tzinfo", None):
+        kind = Kind.TIMESTAMPTZ if isinstance(value, datetime) else Kind.TEXT
     return Column(name, Type(kind), is_guess=True, is_blank=value is None)
 
 
