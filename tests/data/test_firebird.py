@@ -260,6 +260,7 @@ def test_scripts_may_end_transactions_and_hold_blocks(between):
         EXECUTE PROCEDURE p; COMMIT"""
     copy.run({"sql": script}, {"sql": "INSERT INTO u VALUES (5)"})
     assert copy.destination("SELECT i FROM u ORDER BY i") == [(1,), (2,), (3,), (4,), (5,)]
+    assert "remove SET TRANSACTION" in copy.refusal({"sql": "SET TRANSACTION; DELETE FROM u"})
 
 
 def test_a_varchar_made_in_advance_takes_the_texts_that_fit(between):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _ENDS_TRANSACTION = re.compile(r"(COMMIT|ROLLBACK)(\s+WORK)?(\s+RETAIN(\s+SNAPSHOT)?)?", re.IGNORECASE)
+_SETS_TRANSACTION = re.compile(r"\s*SET\s+TRANSACTION\b", re.IGNORECASE)
 _CHANGES_TABLES = re.compile(r"\s*(CREATE|RECREATE|ALTER|DROP)\b", re.IGNORECASE)
 _REPEATS_A_TEXT_KEY = re.compile(r"violation of PRIMARY or UNIQUE KEY.* = '", re.DOTALL)
 _LONG_TEXT = "BLOB SUB_TYPE TEXT CHARACTER SET UTF8"
@@ -104,6 +105,8 @@ class Firebird(Standard):
             else:
                 self.roll_back()
             return Result(0)
+        if _SETS_TRANSACTION.match(statement):
+            raise TaskError("the driver begins each transaction in Firebird itself; remove SET TRANSACTION")
         if _CHANGES_TABLES.match(statement):
             with _changing_tables:
                 self.commit()
