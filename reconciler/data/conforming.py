@@ -209,6 +209,15 @@ def _check(values: pa.Array, type_: Type, limits: ValueLimits, origin: Type) -> 
             _require(pc.less_equal(pc.utf8_length(values), type_.size), "it is too long")
         if not limits.holds_nul and b"\0" in values.buffers()[2].to_pybytes():
             _require(pc.invert(pc.match_substring(values, "\0")), "the destination has no NUL character")
+        if limits.encoding:
+            _check_encoding(values, limits.encoding)
+
+
+def _check_encoding(texts: pa.Array, encoding: str) -> None:
+    try:
+        "".join(texts.filter(pc.invert(pc.string_is_ascii(texts))).to_pylist()).encode(encoding)
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the destination's encoding has no {error.object[error.start]!r}") from None
 
 
 def _check_moments(values: pa.Array, type_: Type, limits: ValueLimits) -> None:

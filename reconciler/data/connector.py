@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.data.reader import Reader
 from reconciler.data.tables import LEDGER_COLUMNS, OUR_PREFIX, STAGE, Column, ForeignKey, Table
@@ -31,6 +31,8 @@ class ValueLimits(NamedTuple):
     """The first and last day, counted from 1970. By default the years 1 to 9999."""
     takes_packed_uuids: bool = False
     decimals_are_floats: bool = False
+    encoding: str | None = None
+    """Python's name for the encoding of text, where that lacks characters."""
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Writing:
 
 
 class Connector(Reader):
-    limits: ClassVar[ValueLimits] = ValueLimits()
+    limits = ValueLimits()
     longest_name: int | None = None
     ignores_case = False
     """Whether `id` and `Id` are one column."""

@@ -68,14 +68,14 @@ def test_types_are_proved_only_for_a_first_write_or_a_new_column(between, monkey
 
 def test_a_value_that_the_database_rejects_does_not_refuse_its_type(between):
     copy = between("sqlite", "generic")
-    name = f"latin_{copy.destination.url.rpartition('/')[2]}"
-    copy.destination(f"CREATE DATABASE {name} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    name = f"japanese_{copy.destination.url.rpartition('/')[2]}"
+    copy.destination(f"CREATE DATABASE {name} ENCODING EUC_JP LOCALE 'C' TEMPLATE template0")
     copy.destination.url = f"{copy.destination.url.rpartition('/')[0]}/{name}"
     copy.source.put("t", COLUMNS, [ROW])
     assert copy.run() == 1
     copy.source("UPDATE t SET note = '😀'")
     error = copy.refusal()
-    assert 'has no equivalent in encoding "LATIN1"' in error
+    assert 'has no equivalent in encoding "EUC_JP"' in error
     assert "{" not in error
 
 

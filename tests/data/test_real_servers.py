@@ -166,6 +166,22 @@ def test_a_sql_ascii_source_is_read_in_the_encoding_that_its_url_names(
     assert copy.destination("SELECT note FROM t") == [("café",)]
 
 
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252"])
+def test_a_character_that_the_destinations_encoding_lacks_is_unfit(between, postgres, encoding):
+    copy, name = between("sqlite", "postgres"), f"in_{encoding.lower()}"
+    postgres.execute(f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    copy.destination.url = postgres.url(name)
+    copy.source(
+        "CREATE TABLE t (id int PRIMARY KEY, note text)", "INSERT INTO t VALUES (1, 'é'), (2, '日本')"
+    )
+    refusal = copy.refusal()
+    assert "column note" in refusal
+    assert "id = 2" in refusal
+    assert copy.run(unfit="setNull") == 2
+    with psycopg.connect(copy.destination.url) as connection:
+        assert connection.execute("SELECT note FROM t ORDER BY id").fetchall() == [("é",), (None,)]
+
+
 def test_a_sql_ascii_state_works(postgres, project):
     postgres.execute("CREATE DATABASE ascii_state ENCODING SQL_ASCII TEMPLATE template0")
     project.state = postgres.url("ascii_state")

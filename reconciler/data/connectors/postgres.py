@@ -36,10 +36,12 @@ _SNAPSHOT = """SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_export_snapshot(
 txid_snapshot_xmin(txid_current_snapshot()), txid_snapshot_xmax(txid_current_snapshot())"""
 _FACTS = f"""SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database(),
 current_schema()::text, current_setting('server_version_num')::int, version(),
-has_database_privilege(current_database(), 'TEMP'), current_setting('server_encoding') = 'SQL_ASCII',
+has_database_privilege(current_database(), 'TEMP'), current_setting('server_encoding'),
 (SELECT reset_val FROM pg_settings WHERE name = 'client_encoding'), {IDENTITY}"""
 _VALID_UTF8 = r"^([\x01-\x7F]|([\xC2-\xDF]|[\xE0-\xEF][\x80-\xBF]|[\xF0-\xF4][\x80-\xBF]{2})[\x80-\xBF])*$"
 _DECLARED_AS = {Kind.DOUBLE: "double precision", Kind.BINARY: "bytea"}
+_SINGLE_BYTE = ("LATIN", "ISO_8859", "WIN")
+"""Python has these encodings under the same names, but for cp in place of WIN."""
 _COMPARABLE_XIDS = 2**30
 
 
@@ -56,11 +58,15 @@ class _Facts(NamedTuple):
     version: int
     build: str
     may_make_temporary_tables: bool
-    is_sql_ascii: bool
-    """The database stores text as the bytes that it was given, in whatever encoding."""
+    encoding: str
     client_encoding: str
     """As the URL, the role or the database sets it."""
     identity: Identity
+
+    @property
+    def is_sql_ascii(self) -> bool:
+        """The database stores text as the bytes that it was given, in whatever encoding."""
+        return self.encoding == "SQL_ASCII"
 
 
 class Postgres(Connector):
@@ -85,9 +91,10 @@ class Postgres(Connector):
             self.liveness.watch(socket, lambda: activity(self.url, self._identity))
         self.execute("SET client_encoding = 'UTF8'")
         self._identity = self._facts.identity
-        self.hashes_rows = (
-            not self._stored_encoding
-        )  # Bytes that are equal here and there may differ as text.
+        # Bytes that are equal here and there may differ as text.
+        self.hashes_rows = not self._stored_encoding
+        if self._facts.encoding.startswith(_SINGLE_BYTE):
+            self.limits = self.limits._replace(encoding=self._facts.encoding.replace("WIN", "cp"))
         if self._facts.version >= 140_000 and "linux" in self._facts.build:
             # So that the server stops work, and lets go of its locks, when our process is killed.
             self.execute("SET client_connection_check_interval = 1000")
