@@ -154,9 +154,7 @@ def test_permissions_as_the_manual_has_them(api, instance):
 def test_an_optimization_job_materializes_a_table_of_a_data_source(api, instance):
     optimization = api.call("createOptimization", matchDescriptorOrSelectQuery='"SourceConnection.Accounts"')
     assert api.row("ScheduleJobs", optimization) is None
-    for indexes in ({"allowIndexCreation": "ALL"}, {"indexCreationByStatus": "NEW_ACCEPTED"}):
-        assert "no indexes" in api.refusal("createOptimizationJob", recOptId=optimization, **indexes)
-    arguments = {"recOptId": optimization, "allowIndexCreation": "NONE", "gatherNativeStats": True}
+    arguments = {"recOptId": optimization, "allowIndexCreation": "ALL", "gatherNativeStats": True}
     job = api.call("createOptimizationJob", jobName="accounts", retryCounter=2, **arguments)
     wanted = {"jobType": "recopt", "retryCounter": 2, "disabled": False}
     assert api.row("ScheduleJobs", job).items() >= wanted.items()

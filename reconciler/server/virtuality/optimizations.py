@@ -73,18 +73,13 @@ class CreateOptimizationJob(NewJob):
     gather_native_stats: bool = False
     allow_index_creation: str | bool | None = None
     index_creation_by_status: str | None = None
-    """Which of the allowed indexes are made."""
+    """These two limit which recommended indexes are made. We recommend none, so any limit is met."""
 
     def increments(self) -> dict[str, Any]:
         """The fields with which the task reads only new rows."""
         return {}
 
     def call(self, service: Service) -> Rows:
-        if self._asks_for_indexes():
-            raise ReconcileError(
-                "no indexes are recommended or made here; leave out `allowIndexCreation` and "
-                "`indexCreationByStatus`, or allow NONE, and create indexes with a SQL job"
-            )
         if self.rec_opt_id is None and self.rec_opt_uuid is None:
             raise ReconcileError("give the `recOptId` that createOptimization returned")
         former = look_up(service, "Job", self.rec_opt_id, self.rec_opt_uuid).key
@@ -106,11 +101,6 @@ class CreateOptimizationJob(NewJob):
 
         service.edit(decide)
         return [{"jobid": service.item(key).id}]
-
-    def _asks_for_indexes(self) -> bool:
-        if self.allow_index_creation in (None, ""):
-            return bool(self.index_creation_by_status)
-        return str(self.allow_index_creation).upper() not in ("NONE", "FALSE")
 
 
 class CreateIncrementalOptimizationJob(CreateOptimizationJob):
