@@ -22,13 +22,12 @@ test: .venv/installed
 
 # The tests of loads, with MySQL itself in MariaDB's place.
 MYSQL_VERSIONS ?= 8.4 9.6
-LOAD_TESTS := conformance real_servers modes guards incremental convergence fidelity verify wildcards \
-  prepared_tables absent_rows departures
+LOAD_TESTS := tests/replication tests/connectors/test_conformance.py tests/connectors/test_real_servers.py
 test-mysql: .venv/installed
 	for version in $(MYSQL_VERSIONS); do \
 	  .ci/install-mysql $$version && \
 	  RECONCILE_TEST_MYSQLD=$(CURDIR)/.tools/mysql-$$version/mysqld \
-	    $(BIN)/pytest -k mysql $(LOAD_TESTS:%=tests/data/test_%.py) || exit; \
+	    $(BIN)/pytest -k mysql $(LOAD_TESTS) || exit; \
 	done
 
 lint: .venv/installed

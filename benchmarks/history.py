@@ -5,7 +5,8 @@ import random
 
 from sqlalchemy import insert
 
-from reconciler.store import positions, runs, tables
+from reconciler.store import tables
+from reconciler.store.execution import positions, runs
 from reconciler.timing.instants import DAY, now
 
 _ADD_RUNS, _ADD_TASKS, _ADD_LOGS = (

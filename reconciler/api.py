@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.errors import ReconcileError
-from reconciler.model.resource import OnConflict
+from reconciler.model.resources.resource import OnConflict
 from reconciler.model.root import is_nowhere, is_server, state_in_environment
 from reconciler.model.runs import RunOptions
 from reconciler.model.states import Desired
 from reconciler.planning.plan import PlanOptions
 from reconciler.planning.report import PlanReport
-from reconciler.service import files
 from reconciler.service.opening import as_deployed, open_state
+from reconciler.service.resources import files
+from reconciler.service.runs.views import RunDetail
 from reconciler.service.service import Service
-from reconciler.service.views import RunDetail
 from reconciler.sources.location import Location
 
 if TYPE_CHECKING:
-    from reconciler.service.deploying import Deployer
+    from reconciler.service.resources.deploying import Deployer
 
 Source = str | PathLike[str] | Desired
 
@@ -115,7 +115,7 @@ def _destination(
         raise ReconcileError("the files name a `target`, whose record is kept in a state, not on a server")
     with closing(open_state(Service, state, root, create, or_empty=True, token=token)) as service:
         if url:
-            from reconciler.service.deploying import Deployer
+            from reconciler.service.resources.deploying import Deployer
 
             with closing(Deployer(url, service)) as deployer:
                 yield deployer

@@ -5,20 +5,20 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import (
+from reconciler.cli.commands import (
     controlling,
     explaining,
     exporting,
     files,
     inspecting,
     reconciling,
-    revising,
     states,
     tokens,
     verifying,
     watching,
 )
-from reconciler.cli.output import report_failure
+from reconciler.cli.commands import revisions as revising
+from reconciler.cli.render.output import report_failure
 from reconciler.errors import ReconcileError
 
 app = typer.Typer(

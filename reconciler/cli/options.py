@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from reconciler.cli.output import Format, choose_format
+from reconciler.cli.render.output import Format, choose_format
 from reconciler.errors import ReconcileError
 from reconciler.model.root import STATE_VARIABLES, default_state, find_root, is_server, state_in_environment
 from reconciler.timing.instants import parse_duration, parse_instant
@@ -20,8 +20,8 @@ from reconciler.timing.instants import parse_duration, parse_instant
 if TYPE_CHECKING:
     from reconciler.planning.plan import PlanOptions
     from reconciler.service.opening import Part
+    from reconciler.service.runs.waiting import Waiting
     from reconciler.service.service import Service
-    from reconciler.service.waiting import Waiting
     from reconciler.sources.location import Location
 
 T = TypeVar("T")
@@ -117,7 +117,7 @@ AllowDeletes = Annotated[bool, typer.Option("--allow-deletes", help="Accept a ma
 def plan_options(
     on_conflict: Policy | None, ignore_unresolved: bool, allow_deletes: bool = False, **others: Any
 ) -> PlanOptions:
-    from reconciler.model import resource
+    from reconciler.model.resources import resource
     from reconciler.planning.plan import PlanOptions
 
     policy = resource.OnConflict(on_conflict) if on_conflict else None
@@ -143,7 +143,7 @@ def open_service(
 
 
 def open_for_runs(state: str | None) -> Waiting:
-    from reconciler.service.waiting import Waiting
+    from reconciler.service.runs.waiting import Waiting
 
     return open_part(Waiting, state)
 
@@ -162,7 +162,7 @@ def prepare_to_run(state: str | None, with_drivers: bool = True) -> None:
     """Call it before anything is opened. A loop leaves drivers to its workers, to idle in less memory."""
     if os.name != "posix" or is_server(state):
         return
-    from reconciler.execution.nursery import start_early
+    from reconciler.execution.processes.fork_server import start_early
 
     file = Path(state) if state else default_state(find_root(Path()))
     atexit.register(start_early(file if with_drivers else None).close)

@@ -7,18 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
-from reconciler.data.session import Outcome, Part, Progress, Session
+from reconciler.connectors.session import Outcome, Part, Progress, Session
 from reconciler.errors import ReconcileError
+from reconciler.execution.file_locks import turn_on_files
 from reconciler.execution.graph import Graph
-from reconciler.execution.groups import Descriptors
-from reconciler.execution.journal import Journal
 from reconciler.execution.kinds import Work, perform
-from reconciler.execution.scope import Scope
-from reconciler.execution.turns import turn_on_files
-from reconciler.execution.workspace import Workspace
-from reconciler.model.actions import CallJob, SetVariables
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import parse_spec
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import parse_spec
 from reconciler.model.runs import (
     AFTER_HOOKS,
     BEFORE_HOOKS,
@@ -29,10 +24,15 @@ from reconciler.model.runs import (
     Status,
     TaskResult,
 )
-from reconciler.model.table_tasks import Reseed, Verify
-from reconciler.model.task import Task
-from reconciler.model.tasks import by_name
+from reconciler.model.tasks.actions import CallJob, SetVariables
+from reconciler.model.tasks.base import Task
+from reconciler.model.tasks.table_tasks import Reseed, Verify
+from reconciler.model.tasks.union import by_name
 from reconciler.model.upkeep import SYSTEM_PROJECT, UpkeepTask
+from reconciler.tasks.command.groups import Descriptors
+from reconciler.tasks.context.journal import Journal
+from reconciler.tasks.context.scope import Scope
+from reconciler.tasks.context.workspace import Workspace
 from reconciler.timing.instants import now
 
 CANCEL = "cancel"

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 
 from reconciler.model.runs import Status
-from reconciler.model.task import On, Task, WaitFor
+from reconciler.model.tasks.base import On, Task, WaitFor
 
 
 class Graph:

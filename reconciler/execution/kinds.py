@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from reconciler.data.session import Outcome, Progress, Session
-from reconciler.data.transform import release_connections, transform
-from reconciler.execution.groups import Descriptors
-from reconciler.execution.scope import Scope
-from reconciler.execution.workspace import Workspace
-from reconciler.model.actions import Command, Fail, Http, SetVariables
-from reconciler.model.replicate import Replicate
-from reconciler.model.sql import Sql
-from reconciler.model.table_tasks import Convention, Materialize, Reseed, Statistics, Verify
-from reconciler.model.task import Task
+from reconciler.connectors.session import Outcome, Progress, Session
+from reconciler.model.tasks.actions import Command, Fail, Http, SetVariables
+from reconciler.model.tasks.base import Task
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.model.tasks.sql import Sql
+from reconciler.model.tasks.table_tasks import Convention, Materialize, Reseed, Statistics, Verify
 from reconciler.model.upkeep import UpkeepTask
+from reconciler.tasks.command.groups import Descriptors
+from reconciler.tasks.context.scope import Scope
+from reconciler.tasks.context.workspace import Workspace
+from reconciler.tasks.sql.task import release_connections, transform
 
 
 class Work(NamedTuple):
@@ -42,37 +42,37 @@ def _perform(task: Task, work: Work) -> Outcome:
         case Sql():
             return transform(task, work.name, work.session, work.sets_variables)
         case Replicate():
-            from reconciler.data.replicate import replicate
+            from reconciler.replication.task import replicate
 
             return replicate(task, work.name, work.session, work.progress)
         case Materialize():
             return _perform(task.as_load(), work)
         case Verify():
-            from reconciler.data.verify import verify
+            from reconciler.replication.verify.task import verify
 
             return verify(task, work.name, work.session, work.progress)
         case Reseed():
-            from reconciler.data.verify import reseed
+            from reconciler.replication.verify.task import reseed
 
             return reseed(work.session.options.reseed, work.session, work.progress)
         case Statistics():
-            from reconciler.data.statistics import gather
+            from reconciler.tasks.statistics import gather
 
             return gather(task, work.session)
         case Convention():
-            from reconciler.data.discovering import discover
+            from reconciler.tasks.children import discover
 
             return discover(task, work.session)
         case UpkeepTask():
-            from reconciler.execution.upkeep import keep_up
+            from reconciler.tasks.upkeep import keep_up
 
             return keep_up(task, work.session.order, work.session)
         case Command():
-            from reconciler.execution.commands import run_command
+            from reconciler.tasks.command.task import run_command
 
             return run_command(task, work.session, work.scope, work.held, work.workspace.folder())
         case Http():
-            from reconciler.execution.requests import send_request
+            from reconciler.tasks.http import send_request
 
             return send_request(task, work.session, work.scope)
         case SetVariables():

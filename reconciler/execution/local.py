@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from reconciler.execution.presence import Presence
-from reconciler.execution.supervisor import Supervisor
+from reconciler.execution.processes.presence import Presence
+from reconciler.execution.processes.supervisor import Supervisor
 from reconciler.model.runs import Order
 from reconciler.store.database import Row, Store, Transaction
-from reconciler.store.runners import LOOP
+from reconciler.store.execution.runners import LOOP
 
 
 class LocalExecutor:

@@ -6,9 +6,9 @@ import sys
 from urllib.parse import quote
 
 from reconciler.errors import ReconcileError
-from reconciler.execution.secrets import resolve_url
-from reconciler.model.notifications import Addressed, Notification, Tone
-from reconciler.model.urls import with_password_encoded
+from reconciler.model.resources.notifications import Addressed, Notification, Tone
+from reconciler.model.secrets.urls import with_password_encoded
+from reconciler.tasks.context.secrets import resolve_url
 
 SMTP_VARIABLE = "RECONCILE_SMTP_URL"
 _WEBHOOK_SECONDS = 30

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 
 from reconciler.formats.tree import Tree, any_of
-from reconciler.model.secret_names import is_secret_name
-from reconciler.model.secrets import mask_command, mask_sql
+from reconciler.model.secrets.masking import mask_command, mask_sql
+from reconciler.model.secrets.names import is_secret_name
 
 MOST_FILES = 20_000
 MOST_BYTES = 256 * 2**20

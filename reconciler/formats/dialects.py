@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from reconciler.formats import cdata, matillion, native
+from reconciler.formats import native
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
 from reconciler.model.states import Stored
+from reconciler.vendors.cdata import format as cdata
+from reconciler.vendors.matillion import format as matillion
 
 
 class Dialect(Protocol):

@@ -13,8 +13,8 @@ from yaml import YAMLError
 from reconciler.errors import Invalid, Problem, check_problem_count
 from reconciler.formats.tree import is_yaml
 from reconciler.formats.yaml_reader import DEEPEST_NESTING, Unreadable, lines_by_path, placed, read_yaml
-from reconciler.model.resource import FieldPath
-from reconciler.model.secrets import mask_text
+from reconciler.model.resources.resource import FieldPath
+from reconciler.model.secrets.masking import mask_text
 
 MOST_VALUES = 4_000_000
 

@@ -8,13 +8,13 @@ from typing import Any
 from reconciler.errors import Invalid, Problem
 from reconciler.formats.dialects import DIALECTS, Dialect
 from reconciler.formats.documents import Document, File
-from reconciler.formats.matillion.jobs import GIT_SUFFIXES
 from reconciler.formats.reading import Reading
 from reconciler.formats.tree import Tree, any_of
 from reconciler.formats.validation import validate
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.settings import Settings
 from reconciler.model.states import Desired
+from reconciler.vendors.matillion.format.jobs import GIT_SUFFIXES
 
 SUFFIXES = (".yaml", ".yml", ".json", *GIT_SUFFIXES)
 SOURCE_SUFFIXES = (*SUFFIXES, ".sql")

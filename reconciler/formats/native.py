@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any
 
 from reconciler.errors import did_you_mean
-from reconciler.formats import dryviq
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
 from reconciler.formats.tree import REQUEST
-from reconciler.model.component_types import as_written
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import KINDS
-from reconciler.model.resource import DEFAULT_PROJECT, FILLED_IN
-from reconciler.model.schedules import InlineSchedule, has_zone_in_cron
+from reconciler.model.canvas.component_types import as_written
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import KINDS
+from reconciler.model.resources.resource import DEFAULT_PROJECT, FILLED_IN
+from reconciler.model.resources.schedules import InlineSchedule, has_zone_in_cron
 from reconciler.model.settings import Settings
 from reconciler.model.states import Stored
+from reconciler.vendors.dryviq import format as dryviq
 
 _KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in KINDS}
 _OUR_DEFAULTS = {"project": DEFAULT_PROJECT, "timezone": "UTC", "notify": []}

@@ -11,13 +11,13 @@ from reconciler.formats.attachments import MOST_BYTES, matching
 from reconciler.formats.statements import as_sql_file, with_statements_read
 from reconciler.formats.tree import Tree
 from reconciler.formats.validation import validate
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import KINDS
-from reconciler.model.resource import Key, Resource
-from reconciler.model.schedules import has_zone_in_cron
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import KINDS
+from reconciler.model.resources.resource import Key, Resource
+from reconciler.model.resources.schedules import has_zone_in_cron
 from reconciler.model.settings import Settings
-from reconciler.model.sql import Sql
 from reconciler.model.states import Declared, Origin, digest_of
+from reconciler.model.tasks.sql import Sql
 
 M = TypeVar("M", bound=BaseModel)
 

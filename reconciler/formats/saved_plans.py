@@ -10,17 +10,17 @@ from pydantic import ValidationError
 
 from reconciler.errors import Problem, ReconcileError
 from reconciler.formats.attachments import holds_secret
-from reconciler.formats.cdata.exporting import masked_body
 from reconciler.model.base import View
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import KINDS, from_spec
-from reconciler.model.resource import Key, OnConflict, Resource
-from reconciler.model.secrets import MASKED
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import KINDS, from_spec
+from reconciler.model.resources.resource import Key, OnConflict, Resource
+from reconciler.model.secrets.masking import MASKED
 from reconciler.model.settings import Settings
 from reconciler.model.states import Commit, Declared, Desired, Stored, WholeFile, digest_of
+from reconciler.planning.checks.provenance import Standing
 from reconciler.planning.plan import Action, Plan, PlanOptions
-from reconciler.planning.standing import Standing
 from reconciler.planning.stored_secrets import with_stored_secrets
+from reconciler.vendors.cdata.format.exporting import masked_body
 
 _OF_THE_READING = ("source", "scope", "root", "place", "head")
 _FILES_CHANGED = "this plan takes its literal secrets from the files, and those have changed; plan again"

@@ -7,13 +7,13 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from reconciler.formats.cdata.schema import body_schema
-from reconciler.formats.dryviq import DryvIqSchedule, StopPolicy
-from reconciler.formats.matillion.envelope import Envelope
-from reconciler.formats.matillion.schedules import MatillionSchedule
 from reconciler.formats.writing import to_json
-from reconciler.model.kinds import KINDS
+from reconciler.model.resources.kinds import KINDS
 from reconciler.model.settings import Settings
+from reconciler.vendors.cdata.format.schema import body_schema
+from reconciler.vendors.dryviq.format import DryvIqSchedule, StopPolicy
+from reconciler.vendors.matillion.format.envelope import Envelope
+from reconciler.vendors.matillion.format.schedules import MatillionSchedule
 
 
 class _Generator(GenerateJsonSchema):

@@ -5,8 +5,8 @@ from typing import Any
 
 from reconciler.errors import Problem
 from reconciler.model.states import Origin
-from reconciler.sql.checkcache import is_checkcache, parse_checkcache
-from reconciler.sql.replicate import is_replicate, parse_replicate
+from reconciler.sql.statements.checkcache import is_checkcache, parse_checkcache
+from reconciler.sql.statements.replicate import is_replicate, parse_replicate
 
 MOST_TASKS = 100_000
 

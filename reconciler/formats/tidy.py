@@ -6,7 +6,7 @@ from typing import Any
 from reconciler.formats.native import name_component_types
 from reconciler.formats.tree import is_yaml
 from reconciler.formats.writing import to_json, to_yaml
-from reconciler.model.resource import FILLED_IN, Resource
+from reconciler.model.resources.resource import FILLED_IN, Resource
 from reconciler.model.settings import Settings
 
 _FIRST = ("kind", "name", "project", "description", "job", "source", "destination", "connection")

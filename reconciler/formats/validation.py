@@ -11,9 +11,9 @@ from pydantic_core import ErrorDetails
 
 from reconciler.errors import MOST_PROBLEMS, Invalid, Problem, check_problem_count, did_you_mean
 from reconciler.model.base import FieldError
-from reconciler.model.resource import FILLED_IN, FieldPath
+from reconciler.model.resources.resource import FILLED_IN, FieldPath
 from reconciler.model.states import Origin
-from reconciler.model.tasks import KIND_BY_KEY, TASK_KINDS
+from reconciler.model.tasks.union import KIND_BY_KEY, TASK_KINDS
 
 M = TypeVar("M", bound=BaseModel)
 

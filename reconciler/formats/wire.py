@@ -11,13 +11,13 @@ from reconciler.formats.loading import load
 from reconciler.formats.memory import MemoryTree
 from reconciler.formats.validation import validate
 from reconciler.model.base import View
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import KINDS
-from reconciler.model.resource import FieldPath, Key
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import KINDS
+from reconciler.model.resources.resource import FieldPath, Key
+from reconciler.model.resources.versions import Version
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.settings import Settings
 from reconciler.model.states import Commit, Declared, Desired, digest_of
-from reconciler.model.versions import Version
 
 
 class SentResource(View):

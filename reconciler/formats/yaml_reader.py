@@ -18,7 +18,7 @@ from yaml import (
 )
 from yaml.reader import ReaderError
 
-from reconciler.model.resource import FieldPath
+from reconciler.model.resources.resource import FieldPath
 
 DEEPEST_NESTING = 100
 MOST_ALIASED_VALUES = 2_000_000

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from reconciler.errors import Forbidden
 from reconciler.model.base import Choice, Many, Model, Name
-from reconciler.model.resource import Key, Resource
+from reconciler.model.resources.resource import Key, Resource
 
 ADMIN = "admin"
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from reconciler.model.base import View, Zone
-from reconciler.model.verification import Verification
+from reconciler.model.tasks.verification import Verification
 from reconciler.timing.instants import Instant, Millis
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from reconciler.model.base import Duration, Many, Model, Name, Zone
-from reconciler.model.notifications import Notifications, UrlOutsideRuns
-from reconciler.model.resource import DEFAULT_PROJECT, OnConflict, Project
+from reconciler.model.resources.notifications import Notifications, UrlOutsideRuns
+from reconciler.model.resources.resource import DEFAULT_PROJECT, OnConflict, Project
 from reconciler.model.upkeep import Upkeep
 from reconciler.timing.instants import DAY
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 from pydantic_core import to_json
 
 from reconciler.errors import Problem
-from reconciler.model.kinds import from_spec
-from reconciler.model.resource import FieldPath, Key, Resource
+from reconciler.model.resources.kinds import from_spec
+from reconciler.model.resources.resource import FieldPath, Key, Resource
 from reconciler.model.settings import Settings
 from reconciler.timing.instants import Instant
 

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from reconciler.model.base import Duration, FieldError, Model
-from reconciler.model.resource import Key
-from reconciler.model.schedules import CronText, Timing
-from reconciler.model.task import Task
+from reconciler.model.resources.resource import Key
+from reconciler.model.resources.schedules import CronText, Timing
+from reconciler.model.tasks.base import Task
 
 SYSTEM_PROJECT = "reconcile/system"
 

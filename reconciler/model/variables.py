@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
 
-from reconciler.model.secrets import NamedValues
+from reconciler.model.secrets.masking import NamedValues
 from reconciler.model.shell import PLACEHOLDER as PLACEHOLDER
 
 RUN_VARIABLES = tuple(

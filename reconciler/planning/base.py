@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reconciler.model.resource import Key
+from reconciler.model.resources.resource import Key
 from reconciler.model.states import Desired, Stored
 from reconciler.planning.plan import Plan, PlanOptions
 from reconciler.planning.planner import make_plan

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
-from reconciler.model.component_types import type_name
+from reconciler.model.canvas.component_types import type_name
 
 # Each follows from the component's type, so it is no news of a component that was added.
 _OF_ITS_TYPE = frozenset(("inputCardinality", "outputCardinality", "connectorHint", "executionHint"))

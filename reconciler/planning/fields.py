@@ -4,8 +4,8 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from reconciler.model.jobs import Runnable
-from reconciler.model.resource import Resource
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import Resource
 from reconciler.planning.components import flat_canvas, outline
 
 

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 
-from reconciler.model.resource import Key
+from reconciler.model.resources.resource import Key
 from reconciler.model.states import Declared, Desired, Stored, WholeFile
-from reconciler.planning.guards import refusals
+from reconciler.planning.checks.guards import refusals
+from reconciler.planning.checks.references import check_references
 from reconciler.planning.plan import Action, Change, Plan, PlanOptions
 from reconciler.planning.planner import deletion, in_order
-from reconciler.planning.references import check_references
 
 Snapshot = Mapping[int, tuple[Key, Stored]]
 """Resources by id, which is what follows one through its renames."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from reconciler.model.connections import Environment
-from reconciler.model.resource import DEFAULT_PROJECT, Key, OnConflict, Resource
+from reconciler.model.resources.connections import Environment
+from reconciler.model.resources.resource import DEFAULT_PROJECT, Key, OnConflict, Resource
 from reconciler.model.states import Actual, Declared, Desired, Stored
 
 

@@ -1,18 +1,18 @@
 """The three-way comparison of the files, what is in force, and what was last applied."""
 
 from reconciler.errors import Invalid, Problem
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import KINDS, RANKS
-from reconciler.model.resource import Key, OnConflict, Resource
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import KINDS, RANKS
+from reconciler.model.resources.resource import Key, OnConflict, Resource
 from reconciler.model.states import Actual, Declared, Desired, Stored
-from reconciler.planning.guards import refusals
+from reconciler.planning.checks.guards import refusals
+from reconciler.planning.checks.references import check_references
+from reconciler.planning.checks.variables import VariableCheck
+from reconciler.planning.checks.versions import unpinned_jobs, with_stored_pins
+from reconciler.planning.effects.timetable import step_warnings
 from reconciler.planning.plan import Action, Change, Plan, PlanOptions
-from reconciler.planning.references import check_references
 from reconciler.planning.renames import ways_back, with_rename_hints
 from reconciler.planning.stored_secrets import with_stored_secrets
-from reconciler.planning.timetable import step_warnings
-from reconciler.planning.variables import VariableCheck
-from reconciler.planning.versions import unpinned_jobs, with_stored_pins
 
 _WRITING = (Action.UPDATE, Action.RENAME, Action.DELETE)
 

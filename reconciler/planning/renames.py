@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from reconciler.model.resource import INCIDENTAL_FIELDS, Key, Resource
+from reconciler.model.resources.resource import INCIDENTAL_FIELDS, Key, Resource
 from reconciler.model.states import Actual, Desired
 from reconciler.planning.plan import Action, Change
 

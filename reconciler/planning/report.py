@@ -6,9 +6,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from reconciler.model.base import View
-from reconciler.planning.effects import Circumstances, effects
+from reconciler.planning.effects.descriptions import Circumstances, effects
+from reconciler.planning.effects.impact import Impact
 from reconciler.planning.fields import FieldChange, changed_fields
-from reconciler.planning.impact import Impact
 from reconciler.planning.plan import WRITES, Action, Plan, summarise
 
 

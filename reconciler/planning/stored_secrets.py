@@ -3,8 +3,8 @@
 from typing import Any
 
 from reconciler.errors import Problem
-from reconciler.model.resource import FieldPath
-from reconciler.model.secrets import KEEP_STORED, hidden_parts
+from reconciler.model.resources.resource import FieldPath
+from reconciler.model.secrets.masking import KEEP_STORED, hidden_parts
 from reconciler.model.states import Declared, Stored
 
 

@@ -6,18 +6,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from reconciler.model.jobs import Job, Runnable
-from reconciler.model.resource import Key, Resource
+from reconciler.model.resources.jobs import Job, Runnable
+from reconciler.model.resources.resource import Key, Resource
+from reconciler.model.resources.schedules import Schedule
 from reconciler.model.runs import LogLine, Report, RunOptions
-from reconciler.model.schedules import Schedule
 from reconciler.model.states import Declared, WholeFile, child_mark
-from reconciler.model.table_tasks import Convention
-from reconciler.scheduling.arming import Edit, arm
-from reconciler.scheduling.turn import Turn
-from reconciler.store import resources, runs
-from reconciler.store.catalog import Entry
+from reconciler.model.tasks.table_tasks import Convention
+from reconciler.scheduling.rescheduling import Edit, arm
+from reconciler.scheduling.unit_of_work import Turn
 from reconciler.store.database import Row
-from reconciler.store.resources import Authorship, Revision
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.definitions.resources import Authorship, Revision
+from reconciler.store.execution import runs
 from reconciler.timing.instants import format_duration
 
 _LISTING = '{"children":'

@@ -3,14 +3,14 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from reconciler.model.jobs import Runnable
-from reconciler.model.queues import DEFAULT_QUEUE, queue_key
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.queues import DEFAULT_QUEUE, queue_key
+from reconciler.model.resources.schedules import Schedule
 from reconciler.model.runs import RunOptions, Status, Trigger
-from reconciler.model.schedules import Schedule
-from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import runs, slots
-from reconciler.store.catalog import Entry
+from reconciler.scheduling.unit_of_work import Event, Turn
 from reconciler.store.database import Row
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import runs, slots
 from reconciler.timing.instants import Instant
 
 CALLS = ""

@@ -1,11 +1,11 @@
 """Which Environment applies: a run's own choice, then its schedule's, then the state's."""
 
 from reconciler.errors import NotFound
-from reconciler.model.connections import Environment
-from reconciler.model.resource import Key
-from reconciler.model.schedules import Schedule
-from reconciler.store.catalog import Catalog
-from reconciler.store.sources import ENVIRONMENT, get_property
+from reconciler.model.resources.connections import Environment
+from reconciler.model.resources.resource import Key
+from reconciler.model.resources.schedules import Schedule
+from reconciler.store.definitions.catalog import Catalog
+from reconciler.store.definitions.sources import ENVIRONMENT, get_property
 
 
 def environment_for(

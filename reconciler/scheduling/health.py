@@ -1,14 +1,14 @@
 """Decides whether a job is failing, and how fresh its results are. The latest slot decides."""
 
-from reconciler.model.jobs import Runnable
+from reconciler.model.resources.jobs import Runnable
 from reconciler.model.runs import RunOptions, Status
-from reconciler.scheduling.rounds import cadence_of
-from reconciler.scheduling.schedules import schedules_like, schedules_of
-from reconciler.scheduling.turn import Turn
-from reconciler.store import health, runs, slots
-from reconciler.store.catalog import Entry
+from reconciler.scheduling.chains.rounds import cadence_of
+from reconciler.scheduling.slots.schedules import schedules_like, schedules_of
+from reconciler.scheduling.unit_of_work import Turn
 from reconciler.store.database import Row
-from reconciler.store.health import WHOLE_JOB
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import health, runs, slots
+from reconciler.store.execution.health import WHOLE_JOB
 from reconciler.timing.instants import Instant
 
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable
 
-from reconciler.model.jobs import Runnable
-from reconciler.model.notifications import Addressed, Notification, Occasion, Tone
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.notifications import Addressed, Notification, Occasion, Tone
 from reconciler.model.runs import RunOptions, Status, TaskResult
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
 from reconciler.scheduling.health import last_fresh_at
-from reconciler.scheduling.schedules import schedules_of
-from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import health, notices, positions, resources, runs
-from reconciler.store.catalog import Entry
+from reconciler.scheduling.slots.schedules import schedules_of
+from reconciler.scheduling.unit_of_work import Event, Turn
 from reconciler.store.database import Row
-from reconciler.store.health import WHOLE_JOB
-from reconciler.store.sources import all_sources
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.definitions.sources import all_sources
+from reconciler.store.execution import health, notices, positions, runs
+from reconciler.store.execution.health import WHOLE_JOB
 from reconciler.timing.instants import Instant, format_duration, format_instant
 
 SILENT = "silent"

@@ -1,20 +1,20 @@
 """Records what attempts report, and what follows when a run ends."""
 
+from reconciler.model.resources.schedules import Schedule
 from reconciler.model.runs import ASIDE, Call, Report, RunOptions, Status, Trigger
-from reconciler.model.schedules import Schedule
-from reconciler.scheduling.chains import release_chains
+from reconciler.scheduling.chains.triggering import release_chains
+from reconciler.scheduling.dispatch.permissions import runs_as
+from reconciler.scheduling.dispatch.setup import job_of
 from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again
-from reconciler.scheduling.firing import move_to
 from reconciler.scheduling.health import note_result, speaks_for
-from reconciler.scheduling.memory import Memory
 from reconciler.scheduling.notices import run_ended, tasks_warned
-from reconciler.scheduling.permissions import runs_as
-from reconciler.scheduling.setup import job_of
-from reconciler.scheduling.turn import Event, Turn
-from reconciler.scheduling.windows import give_up_window
-from reconciler.store import positions, runs
-from reconciler.store.catalog import Entry
+from reconciler.scheduling.slots.firing import move_to
+from reconciler.scheduling.slots.memory import Memory
+from reconciler.scheduling.slots.windows import give_up_window
+from reconciler.scheduling.unit_of_work import Event, Turn
 from reconciler.store.database import Row
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import positions, runs
 from reconciler.timing.rules import Pause
 
 CANCELLED_BY = "cancelled by "

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from reconciler.execution.executor import Executor
 from reconciler.model.runs import Order, Report, Status
-from reconciler.scheduling.admission import Admission
-from reconciler.scheduling.arming import repair_after_clock_jump
 from reconciler.scheduling.children import keep_children
-from reconciler.scheduling.firing import crowd_comes_at, fire_due
-from reconciler.scheduling.foresight import read_ahead
-from reconciler.scheduling.orders import order_for
-from reconciler.scheduling.placement import Placement, Seat
+from reconciler.scheduling.dispatch.admission import Admission
+from reconciler.scheduling.dispatch.orders import order_for
+from reconciler.scheduling.dispatch.placement import Placement, Seat
+from reconciler.scheduling.dispatch.prefetching import read_ahead
+from reconciler.scheduling.dispatch.setup import setup_for
+from reconciler.scheduling.rescheduling import repair_after_clock_jump
 from reconciler.scheduling.results import record
-from reconciler.scheduling.setup import setup_for
-from reconciler.scheduling.turn import Event, Turn
-from reconciler.store import positions, runs, sources
-from reconciler.store.catalog import Catalog
+from reconciler.scheduling.slots.firing import crowd_comes_at, fire_due
+from reconciler.scheduling.unit_of_work import Event, Turn
 from reconciler.store.database import TICK_PATIENCE, Row, Store, Transaction
+from reconciler.store.definitions import sources
+from reconciler.store.definitions.catalog import Catalog
+from reconciler.store.execution import positions, runs
 from reconciler.timing.instants import MINUTE, SECOND, Instant, Millis
 
 _LOST_CHECK_EVERY = SECOND

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from reconciler.model.jobs import Job
-from reconciler.model.kinds import from_spec
-from reconciler.model.queues import SYSTEM_QUEUE
-from reconciler.model.resource import Key, Resource
-from reconciler.model.schedules import Schedule
+from reconciler.model.resources.jobs import Job
+from reconciler.model.resources.kinds import from_spec
+from reconciler.model.resources.queues import SYSTEM_QUEUE
+from reconciler.model.resources.resource import Key, Resource
+from reconciler.model.resources.schedules import Schedule
 from reconciler.model.settings import Settings
 from reconciler.model.upkeep import SYSTEM_PROJECT, Upkeep
-from reconciler.scheduling.arming import Edit, arm
-from reconciler.scheduling.turn import Turn
-from reconciler.store import system_jobs
+from reconciler.scheduling.rescheduling import Edit, arm
+from reconciler.scheduling.unit_of_work import Turn
 from reconciler.store.database import Store, Transaction
+from reconciler.store.definitions import system_jobs
 from reconciler.timing.instants import HOUR, SECOND, Instant, format_duration
 
 

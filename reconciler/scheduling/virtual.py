@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Callable, Sequence
 
-from reconciler.model.jobs import Runnable
-from reconciler.model.kinds import from_spec
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import from_spec
 from reconciler.model.runs import Order, Report, Status, TaskResult
 from reconciler.scheduling.tick import Scheduler
 from reconciler.store.database import Row, Store, Transaction

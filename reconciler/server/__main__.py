@@ -10,9 +10,9 @@ from threading import Thread
 
 import uvicorn
 
+from reconciler.daemon.server_log import log_to_stderr
 from reconciler.server.app import create_app
 from reconciler.server.process import FETCH, READY, Config
-from reconciler.service.server_log import log_to_stderr
 from reconciler.service.service import Service
 from reconciler.store.database import Store
 

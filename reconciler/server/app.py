@@ -7,12 +7,16 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from reconciler.server import cdata, cloudbasic, dryviq, matillion, monitoring, virtuality, webhook
-from reconciler.server.access import Doorman
+from reconciler.server import monitoring, webhook
 from reconciler.server.api import resources, runs, tokens
+from reconciler.server.authentication import Doorman
 from reconciler.server.console import actions, login, pages
 from reconciler.server.limits import Limits
 from reconciler.service.service import Service
+from reconciler.vendors import cloudbasic, virtuality
+from reconciler.vendors.cdata import api as cdata
+from reconciler.vendors.dryviq import api as dryviq
+from reconciler.vendors.matillion import api as matillion
 
 
 def create_app(service: Service, fetch: Callable[[], None] | None = None) -> FastAPI:

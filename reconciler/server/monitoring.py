@@ -9,8 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from reconciler.server.access import Caller, GuardedRoute
-from reconciler.service.metrics import MEANINGS, Sample
+from reconciler.server.authentication import Caller, GuardedRoute
+from reconciler.service.status.metrics import MEANINGS, Sample
 from reconciler.store.database import StoreError
 
 open_router = APIRouter(tags=["monitoring"])

@@ -6,7 +6,7 @@ import os
 from fastapi import APIRouter, Request
 
 from reconciler.errors import ReconcileError
-from reconciler.server.access import Doorman, OpenRoute, Unauthorized
+from reconciler.server.authentication import Doorman, OpenRoute, Unauthorized
 
 SECRET_VARIABLE = "RECONCILE_WEBHOOK_SECRET"
 

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from reconciler.errors import NotFound, ReconcileError, did_you_mean
-from reconciler.model.resource import Key
+from reconciler.model.resources.resource import Key
+from reconciler.model.resources.schedules import Schedule
 from reconciler.model.roles import Right, Rights
 from reconciler.model.root import default_state, find_root, make_state_folder
-from reconciler.model.schedules import Schedule
 from reconciler.model.states import Stored
-from reconciler.scheduling.turn import Turn
-from reconciler.service.permissions import may_read
-from reconciler.store import access, resources, runners
-from reconciler.store.catalog import Catalog, Entry
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.service.access.permissions import may_read
+from reconciler.store import access
 from reconciler.store.database import MEMORY, Row, Store, Transaction, state_file
-from reconciler.store.runners import LOOP
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Catalog, Entry
+from reconciler.store.execution import runners
+from reconciler.store.execution.runners import LOOP
 from reconciler.timing.instants import Instant
 
 
@@ -128,7 +130,7 @@ class Context:
             with self.store.write_unlocked() as tx:
                 runners.wake_loops(tx)
         elif os.name == "posix" and self.store.path:
-            from reconciler.execution.presence import Presence
+            from reconciler.execution.processes.presence import Presence
 
             Presence(self.store).ring_all()
 
@@ -138,7 +140,7 @@ class Context:
                 return any(runner.role == LOOP for runner in runners.live(tx))
         if os.name != "posix" or not self.store.path:
             return False
-        from reconciler.execution.presence import Presence
+        from reconciler.execution.processes.presence import Presence
 
         return Presence(self.store).has_loop()
 

@@ -18,23 +18,23 @@ from reconciler.formats.saved_plans import SavedPlan
 from reconciler.formats.wire import pack
 from reconciler.model.root import find_root
 from reconciler.model.runs import RunOptions
-from reconciler.model.secrets import mask_url
+from reconciler.model.secrets.masking import mask_url
 from reconciler.model.states import Desired
-from reconciler.model.verification import VerifyReport
+from reconciler.model.tasks.verification import VerifyReport
 from reconciler.planning.plan import PlanOptions
 from reconciler.planning.report import PlanReport
 from reconciler.service import requests
-from reconciler.service.backfilling import Backfill
-from reconciler.service.controlling import Started
-from reconciler.service.editing import ResourceView
-from reconciler.service.explaining import Explanation
-from reconciler.service.exporting import Export
-from reconciler.service.revising import RevisionDiff, RevisionView
-from reconciler.service.status import StatusView
-from reconciler.service.tokens import AuditEntry, NewToken, TokenView
-from reconciler.service.unapplied import unapplied_on_server
-from reconciler.service.views import LogView, RunDetail, RunView
-from reconciler.service.waiting import Batches, Watcher
+from reconciler.service.access.tokens import AuditEntry, NewToken, TokenView
+from reconciler.service.resources.editing import ResourceView
+from reconciler.service.resources.exporting import Export
+from reconciler.service.resources.revisions import RevisionDiff, RevisionView
+from reconciler.service.resources.unapplied import unapplied_on_server
+from reconciler.service.runs.backfilling import Backfill
+from reconciler.service.runs.controlling import Started
+from reconciler.service.runs.views import LogView, RunDetail, RunView
+from reconciler.service.runs.waiting import Batches, Watcher
+from reconciler.service.status.explaining import Explanation
+from reconciler.service.status.overview import StatusView
 from reconciler.sources.location import Location
 from reconciler.timing.instants import Instant, Millis
 

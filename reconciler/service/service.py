@@ -1,16 +1,16 @@
 """All operations on one state. The CLI and HTTP both call these, and nothing below them."""
 
-from reconciler.service.boards import Boards
-from reconciler.service.explaining import Explaining
-from reconciler.service.exporting import Exporting
-from reconciler.service.inventory import Inventory
-from reconciler.service.metrics import Metrics
-from reconciler.service.reviewing import Reviewing
-from reconciler.service.revising import Revising
-from reconciler.service.signing import Signing
-from reconciler.service.simulating import Simulating
-from reconciler.service.tokens import Tokens
-from reconciler.service.waiting import Waiting
+from reconciler.service.access.signing import Signing
+from reconciler.service.access.tokens import Tokens
+from reconciler.service.resources.exporting import Exporting
+from reconciler.service.resources.inventory import Inventory
+from reconciler.service.resources.plan_reviews import Reviewing
+from reconciler.service.resources.revisions import Revising
+from reconciler.service.runs.simulating import Simulating
+from reconciler.service.runs.waiting import Waiting
+from reconciler.service.status.boards import Boards
+from reconciler.service.status.explaining import Explaining
+from reconciler.service.status.metrics import Metrics
 
 
 class Service(

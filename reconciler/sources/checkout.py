@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.formats.loading import SOURCE_SUFFIXES, skipped_by
+from reconciler.model.secrets.urls import with_password_encoded
 from reconciler.model.states import Commit
-from reconciler.model.urls import with_password_encoded
 from reconciler.sources.commits import describe
 from reconciler.sources.git import Git
 

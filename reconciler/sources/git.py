@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.errors import ReconcileError
-from reconciler.model.secrets import mask_text
+from reconciler.model.secrets.masking import mask_text
 from reconciler.timing.instants import MINUTE, SECOND, Millis, format_duration
 
 TIMEOUT = 2 * MINUTE

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from reconciler.errors import Invalid
 from reconciler.model.root import find_root
+from reconciler.model.secrets.urls import with_password_encoded
 from reconciler.model.states import Desired
-from reconciler.model.urls import with_password_encoded
 from reconciler.sources.folder import read_folder, read_ref
 from reconciler.sources.git import TIMEOUT as TIMEOUT
 from reconciler.sources.git import without_credentials

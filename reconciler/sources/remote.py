@@ -12,8 +12,8 @@ from pathlib import Path
 from reconciler.errors import ReconcileError
 from reconciler.formats.loading import load
 from reconciler.model.root import SETTINGS_FILE
+from reconciler.model.secrets.urls import with_password_encoded
 from reconciler.model.states import Commit, Desired
-from reconciler.model.urls import with_password_encoded
 from reconciler.sources.checkout import remote_identity
 from reconciler.sources.commits import CommitFiles, CommitTree, describe
 from reconciler.sources.git import TIMEOUT, Git, GitError, without_credentials

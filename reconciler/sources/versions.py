@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from reconciler.errors import Invalid, ReconcileError
+from reconciler.model.resources.versions import Version
 from reconciler.model.states import Desired, digest_of
-from reconciler.model.versions import Version
-from reconciler.planning.references import check_references
+from reconciler.planning.checks.references import check_references
 
 RefReader = Callable[[str], Desired]
 

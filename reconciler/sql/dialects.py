@@ -12,7 +12,7 @@ from sqlglot.dialects.dialect import Dialect, DialectType
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, TokenError
 
 from reconciler.errors import TaskError
-from reconciler.model.sql import STANDARD
+from reconciler.model.tasks.sql import STANDARD
 from reconciler.sql.names import TableName, pick
 from reconciler.sql.portable import check_is_portable
 from reconciler.sql.warehouses.adapting import adapted, has_functions, has_rules, parser_for

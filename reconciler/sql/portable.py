@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import UnsupportedError
 
-from reconciler.model.column_types import INTEGER_DIGITS, Kind, known_type
+from reconciler.model.tasks.column_types import INTEGER_DIGITS, Kind, known_type
 from reconciler.sql.warehouses.pair import Pair
 from reconciler.sql.warehouses.plain import name_of
 from reconciler.sql.warehouses.sources import Describe

@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, insert, select, update
 
-from reconciler.model.kinds import from_spec
+from reconciler.model.resources.kinds import from_spec
 from reconciler.model.roles import ADMIN, Rights, Role
-from reconciler.store import resources
-from reconciler.store.catalog import Catalog
 from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Catalog
 from reconciler.store.tables import audit, sessions, tokens
 from reconciler.timing.instants import Instant
 

@@ -4,7 +4,7 @@ from sqlalchemy import func, insert, select, text, update
 
 from reconciler.errors import ReconcileError
 from reconciler.store.database import Store
-from reconciler.store.sources import absolute_root, all_sources, portable_root
+from reconciler.store.definitions.sources import absolute_root, all_sources, portable_root
 from reconciler.store.tables import metadata, revisions, runners, sources, tokens, versions
 
 _ROWS_AT_ONCE = 5000

@@ -15,8 +15,8 @@ from sqlalchemy.engine import Connection
 from sqlalchemy.exc import DBAPIError
 
 from reconciler.errors import ReconcileError
-from reconciler.model.secrets import mask_text, mask_url
-from reconciler.model.urls import encoding_hint, with_secrets_encoded
+from reconciler.model.secrets.masking import mask_text, mask_url
+from reconciler.model.secrets.urls import encoding_hint, with_secrets_encoded
 from reconciler.store.tables import FORMAT_VERSION, metadata, versions
 from reconciler.timing.instants import Instant, now
 

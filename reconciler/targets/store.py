@@ -3,15 +3,17 @@
 from collections.abc import Callable
 
 from reconciler.model.states import Actual, Desired
-from reconciler.planning.effects import Circumstances
+from reconciler.planning.checks.provenance import Standing
+from reconciler.planning.effects.descriptions import Circumstances
 from reconciler.planning.plan import Plan, summarise
-from reconciler.planning.standing import Standing
-from reconciler.scheduling.arming import Edit, arm
-from reconciler.scheduling.turn import Turn
-from reconciler.store import access, positions, revisions, sources
+from reconciler.scheduling.rescheduling import Edit, arm
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.store import access
 from reconciler.store.database import Store, Transaction
+from reconciler.store.definitions import revisions, sources
+from reconciler.store.definitions.resources import Authorship, Revision, last_revision, read_actual
+from reconciler.store.execution import positions
 from reconciler.store.hosts import this_host
-from reconciler.store.resources import Authorship, Revision, last_revision, read_actual
 from reconciler.timing.instants import Instant, whole_seconds
 
 Planner = Callable[[Actual, Standing], Plan]

@@ -165,7 +165,7 @@ def test_plan_loads_no_heavy_library(project):
         "sqlglot",
         "psycopg",
         "httpx",
-        "reconciler.execution.supervisor",
+        "reconciler.execution.processes.supervisor",
     }
 
 

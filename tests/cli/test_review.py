@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from reconciler.errors import Invalid
 from reconciler.planning.plan import PlanOptions
-from reconciler.service.files import plan_against_ref
+from reconciler.service.resources.files import plan_against_ref
 from reconciler.sources.location import Location
 from tests.support.git import commands, documents, job
 from tests.support.project import actions

@@ -15,7 +15,7 @@ import duckdb
 import pytest
 import yaml
 
-from reconciler.service.signing import KEY_FILE
+from reconciler.service.access.signing import KEY_FILE
 from tests.support.git import commands, git, job
 from tests.support.project import REPOSITORY, Project, eventually
 from tests.support.servers import missing

@@ -5,7 +5,7 @@ from select import select
 
 import pytest
 
-from reconciler.execution.channel import CLOSED, Channel
+from reconciler.execution.processes.channel import CLOSED, Channel
 from reconciler.model.runs import LogLine, Order, Report
 
 

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from reconciler.errors import ReconcileError
-from reconciler.execution.presence import Presence
+from reconciler.execution.processes.presence import Presence
 from tests.support.project import eventually
 
 

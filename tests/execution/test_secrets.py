@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from reconciler.errors import ReconcileError
-from reconciler.targets.vendors.address import Address
+from reconciler.targets.remote.address import Address
 from tests.support.copying import attempt
 from tests.support.listeners import http_server
 from tests.support.postgres import free_port

@@ -3,8 +3,8 @@
 import pytest
 
 from reconciler.errors import TaskError
-from reconciler.execution.secrets import fill_url
 from reconciler.model.variables import PLACEHOLDER
+from reconciler.tasks.context.secrets import fill_url
 from tests.support.copying import attempt
 
 

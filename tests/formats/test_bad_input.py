@@ -2,7 +2,7 @@ import pytest
 
 from reconciler.formats.documents import MOST_VALUES
 from reconciler.formats.tree import LARGEST_FILE
-from reconciler.model.tasks import KIND_BY_KEY
+from reconciler.model.tasks.union import KIND_BY_KEY
 from tests.support.project import actions
 
 CANARY = "c4nary-pa55"

@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.errors import ReconcileError
 from reconciler.formats.memory import read_documents
-from reconciler.server.cdata.odata import Query
+from reconciler.vendors.cdata.api.odata import Query
 from tests.support.garbling import garbled
 
 CDATA = {"JobName": "j", "Source": "a", "Destination": "b"}

@@ -4,9 +4,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from reconciler.formats.matillion.jobs import GIT_SUFFIXES
 from reconciler.formats.schemas import schemas
 from reconciler.sources.folder import read_folder
+from reconciler.vendors.matillion.format.jobs import GIT_SUFFIXES
 from tests.support.project import REPOSITORY
 
 SCHEMAS = {path.name: json.loads(path.read_text()) for path in (REPOSITORY / "schemas").glob("*.json")}

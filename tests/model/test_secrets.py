@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.execution.redaction import Redactor
-from reconciler.model.canvas import Canvas
-from reconciler.model.secrets import (
+from reconciler.model.canvas.components import Canvas
+from reconciler.model.secrets.masking import (
     KEEP_STORED,
     MASKED,
     hidden_parts,
@@ -22,7 +21,8 @@ from reconciler.model.secrets import (
     mask_url,
     mask_value,
 )
-from reconciler.model.urls import with_secrets_encoded
+from reconciler.model.secrets.urls import with_secrets_encoded
+from reconciler.tasks.context.redaction import Redactor
 
 KEY = "-----BEGIN RSA PRIVATE KEY-----\nMADEUP\n-----END RSA PRIVATE KEY-----"
 # The marks show any part that is left over, between whichever characters it stood.

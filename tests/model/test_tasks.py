@@ -1,4 +1,4 @@
-from reconciler.model.jobs import Job
+from reconciler.model.resources.jobs import Job
 
 
 def test_a_default_name_never_takes_one_that_a_task_was_given():

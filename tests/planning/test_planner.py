@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from reconciler.errors import Invalid, ReconcileError
 from reconciler.formats.writing import to_yaml
-from reconciler.model.kinds import from_spec
-from reconciler.model.resource import Key, OnConflict
+from reconciler.model.resources.kinds import from_spec
+from reconciler.model.resources.resource import Key, OnConflict
 from reconciler.planning.plan import PlanOptions
 from reconciler.sources.folder import read_folder
-from reconciler.store import resources
-from reconciler.store.task_ids import task_ids
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.task_ids import task_ids
 from reconciler.timing.instants import parse_instant
 from tests.support.project import Project, actions, eventually
 

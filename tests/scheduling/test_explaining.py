@@ -1,4 +1,4 @@
-from reconciler.service.simulating import simulate
+from reconciler.service.runs.simulating import simulate
 from reconciler.sources.folder import read_folder
 from reconciler.timing.instants import MINUTE, parse_instant
 

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from reconciler.cli.inspecting import status_text
-from reconciler.model.schedules import Schedule
+from reconciler.cli.commands.inspecting import status_text
+from reconciler.model.resources.schedules import Schedule
 from reconciler.scheduling.tick import Scheduler
-from reconciler.service.files import next_fire_times
+from reconciler.service.resources.files import next_fire_times
 from reconciler.sources.folder import read_folder
 from reconciler.timing.instants import DAY, format_instant, parse_instant
 from tests.support.project import eventually

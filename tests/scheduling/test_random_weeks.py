@@ -12,7 +12,8 @@ from sqlalchemy import select
 from reconciler.errors import ReconcileError
 from reconciler.model.runs import Status
 from reconciler.scheduling.virtual import job_of
-from reconciler.store import slots, tables
+from reconciler.store import tables
+from reconciler.store.execution import slots
 from reconciler.timing.instants import HOUR, MINUTE, format_instant
 from tests.scheduling.test_slots import BY_WINDOW, HOURLY, job
 from tests.support.virtual import World

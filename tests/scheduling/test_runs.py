@@ -2,7 +2,7 @@ import pytest
 
 from reconciler.errors import ReconcileError
 from reconciler.scheduling.notices import check_for_silence
-from reconciler.store.retention import prune
+from reconciler.store.execution.retention import prune
 from reconciler.timing.instants import DAY, format_instant
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.errors import ReconcileError
-from reconciler.model.resource import Key
+from reconciler.model.resources.resource import Key
 from reconciler.model.runs import RunOptions
 from reconciler.scheduling.health import last_fresh_at
 from reconciler.scheduling.notices import check_for_silence

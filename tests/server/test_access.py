@@ -4,8 +4,8 @@ import pytest
 
 from reconciler.errors import Forbidden
 from reconciler.formats.memory import read_documents
-from reconciler.server.access import MOST_FAILURES
 from reconciler.server.app import create_app
+from reconciler.server.authentication import MOST_FAILURES
 from reconciler.service.service import Service
 from reconciler.store import access
 from tests.support.served import ADMIN_TOKEN, Served

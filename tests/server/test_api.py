@@ -10,7 +10,7 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from reconciler.model.runs import LogLine
-from reconciler.store.runs import add_log
+from reconciler.store.execution.runs import add_log
 from tests.support.project import eventually
 from tests.support.served import ADMIN_TOKEN, Served
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.cli.inspecting import status_text
-from reconciler.model.resource import OnConflict
+from reconciler.cli.commands.inspecting import status_text
+from reconciler.model.resources.resource import OnConflict
 from tests.support.project import actions
 
 A, B = {"kind": "Job", "name": "a", "schedule": {"every": "1h"}}, {"kind": "Job", "name": "b"}

@@ -2,12 +2,12 @@ import time
 
 import pytest
 
+from reconciler.daemon.housekeeping import Housekeeping
 from reconciler.execution.local import LocalExecutor
 from reconciler.scheduling.tick import Scheduler
-from reconciler.service.housekeeping import Housekeeping
 from reconciler.sources.location import Location
 from reconciler.store import tables
-from reconciler.store.runners import LOOP
+from reconciler.store.execution.runners import LOOP
 from tests.support.git import documents, job
 from tests.support.postgres import free_port
 from tests.support.project import actions

@@ -6,7 +6,7 @@ import syslog
 import trustme
 
 from reconciler.execution.notifier import send
-from reconciler.model.notifications import Addressed, Notification, Tone
+from reconciler.model.resources.notifications import Addressed, Notification, Tone
 from tests.support.listeners import http_server, smtp_server
 from tests.support.project import eventually
 

@@ -1,10 +1,10 @@
 import pytest
 
 from reconciler.errors import ReconcileError
-from reconciler.model.resource import OnConflict
+from reconciler.model.resources.resource import OnConflict
 from reconciler.planning.plan import PlanOptions
-from reconciler.service.converting import convert
-from reconciler.service.rewriting import write_export
+from reconciler.service.resources.converting import convert
+from reconciler.service.resources.export_folder import write_export
 from reconciler.sources.folder import read_folder
 from tests.support.git import documents, job, source_of
 

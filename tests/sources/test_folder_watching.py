@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from reconciler.model.resource import OnConflict
+from reconciler.model.resources.resource import OnConflict
 from reconciler.planning.plan import PlanOptions
 from reconciler.sources import settling
 from reconciler.sources.folder import FolderTree, read_folder
@@ -179,7 +179,7 @@ def test_a_checkout_is_not_read_half_way(repo):
 
 
 def test_changes_are_found_with_no_events(project, monkeypatch):
-    monkeypatch.setattr("reconciler.service.syncing.announce_changes", lambda *_: None)
+    monkeypatch.setattr("reconciler.daemon.syncing.announce_changes", lambda *_: None)
     project.write("jobs.yaml", job("a", "echo 1"))
     with syncing(project, project.root, interval=100) as syncer:
         syncer.start()

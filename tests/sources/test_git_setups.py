@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.errors import Invalid, ReconcileError
-from reconciler.service import files
+from reconciler.service.resources import files
 from reconciler.sources.location import Location
 from tests.support.git import commands, git, job, settle, syncing
 from tests.support.servers import missing

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reconciler.model.table_tasks import Verify
-from reconciler.sql.checkcache import parse_checkcache, write_checkcache
+from reconciler.model.tasks.table_tasks import Verify
+from reconciler.sql.statements.checkcache import parse_checkcache, write_checkcache
 from reconciler.timing.instants import parse_instant
 from reconciler.timing.periods import bound
 

@@ -1,7 +1,7 @@
 import pytest
 
-from reconciler.model.replicate import Replicate
-from reconciler.sql.replicate import parse_replicate, write_replicate
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.sql.statements.replicate import parse_replicate, write_replicate
 
 SAME = {
     "REPLICATE [Accounts]": {"table": "Accounts"},

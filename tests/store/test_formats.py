@@ -13,8 +13,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, create_engine, inspect
 
 from reconciler.scheduling.virtual import job_of
-from reconciler.store import database, health, migrations
+from reconciler.store import database, migrations
 from reconciler.store.database import Store, StoreError
+from reconciler.store.execution import health
 from reconciler.store.tables import FORMAT_VERSION, metadata
 from reconciler.timing.instants import DAY, parse_instant
 from tests.store.make_fixture import DATABASES, FILES, TOKEN

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from reconciler.execution.attempt import Attempt
 from reconciler.formats.statements import with_statements_read
-from reconciler.model.jobs import Job, Transformation
+from reconciler.model.resources.jobs import Job, Transformation
 from reconciler.model.runs import Order, RunOptions
 
 

@@ -6,11 +6,12 @@ import signal
 import sys
 from importlib import import_module
 
-from reconciler.data import pipeline, replicate  # noqa: F401 (imported once, not in each child)
-from reconciler.data.connector import Connector
-from reconciler.data.files.folders import Folder
-from reconciler.data.session import Session
-from reconciler.model.jobs import Job
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.files.folders import Folder
+from reconciler.connectors.session import Session
+from reconciler.model.resources.jobs import Job
+from reconciler.replication import task as replicate  # noqa: F401 (imported once, not in each child)
+from reconciler.replication.transfer import pipeline  # noqa: F401 (imported once, not in each child)
 from tests.support.copying import Copy
 from tests.support.databases import Database
 
@@ -38,7 +39,7 @@ def load_until(source, destination, task, step):
 
 
 if __name__ == "__main__":
-    for module in ("sqlalchemy.dialects.postgresql.pg8000", "reconciler.data.connectors.folder"):
+    for module in ("sqlalchemy.dialects.postgresql.pg8000", "reconciler.connectors.files.connector"):
         import_module(module)
     Job.model_rebuild()
     for line in sys.stdin:

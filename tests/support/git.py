@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from reconciler.daemon.syncing import Syncer
 from reconciler.planning.plan import PlanOptions
-from reconciler.service.syncing import Syncer
 from reconciler.sources.location import Location
 from tests.support.project import Project, eventually
 

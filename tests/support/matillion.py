@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from reconciler.model.component_types import _NAMES
+from reconciler.model.canvas.component_types import _NAMES
 
 IDS = {name: id_ for id_, name in reversed(_NAMES.items())}
 CONTROL_WIRES = ("success", "failure", "unconditional", "true", "false", "iteration")

@@ -2,7 +2,7 @@
 
 from reconciler.model.runs import Report, RunOptions, Status
 from reconciler.scheduling.virtual import VirtualExecutor, job_of, success
-from reconciler.store import notices
+from reconciler.store.execution import notices
 from reconciler.timing.instants import format_instant, parse_duration, parse_instant
 
 

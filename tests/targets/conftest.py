@@ -3,9 +3,9 @@ from contextlib import closing
 import pytest
 
 from reconciler.planning.plan import PlanOptions
-from reconciler.service.deploying import Deployer
+from reconciler.service.resources.deploying import Deployer
 from reconciler.sources.folder import read_folder
-from reconciler.targets.vendors import client
+from reconciler.targets.remote import client
 from tests.support.stubs import CREDENTIALS
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.errors import Invalid
-from reconciler.targets.vendors import cdata
+from reconciler.vendors.cdata import target as cdata
 from tests.support.git import documents
 from tests.support.project import actions
 from tests.support.stubs import CREDENTIALS, CDataStub

@@ -2,7 +2,7 @@ import pytest
 
 import reconciler
 from reconciler.errors import Invalid, ReconcileError
-from reconciler.model.resource import OnConflict
+from reconciler.model.resources.resource import OnConflict
 from tests.support.git import documents, settle, source_of, syncing
 from tests.support.postgres import free_port
 from tests.support.project import actions, eventually

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reconciler.model.resource import OnConflict
+from reconciler.model.resources.resource import OnConflict
 from tests.support.matillion import caller, component, envelope, job, script
 from tests.support.project import actions
 from tests.support.stubs import CREDENTIALS, MatillionStub, matillion_schedule

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from reconciler.model.kinds import parse_spec
+from reconciler.model.resources.kinds import parse_spec
 from reconciler.sources.folder import read_folder
 from reconciler.timing.cron import parse_cron
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from reconciler.service.files import next_fire_times
+from reconciler.service.resources.files import next_fire_times
 from reconciler.sources.folder import read_folder
 from reconciler.timing.instants import format_instant, parse_instant
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.model.calendars import Calendar
+from reconciler.model.resources.calendars import Calendar
 from reconciler.timing.instants import format_instant, parse_end, parse_instant
 
 

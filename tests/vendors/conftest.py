@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from reconciler.service.editing import Edits
+from reconciler.service.resources.editing import Edits
 from tests.support.project import Project, eventually
 from tests.support.served import ADMIN_TOKEN, Served
 

@@ -7,14 +7,14 @@ from fastapi import Body, Query, Request, Response
 from reconciler.errors import NotFound
 from reconciler.formats.dialects import DIALECTS
 from reconciler.formats.wire import unpack
-from reconciler.model.resource import Key
+from reconciler.model.resources.resource import Key
 from reconciler.planning.report import PlanReport
-from reconciler.server.access import BadRequest, Caller
 from reconciler.server.api.routing import Limit, Number, Position, api_router, link_next
+from reconciler.server.authentication import BadRequest, Caller
 from reconciler.service import requests
-from reconciler.service.editing import ResourceView
-from reconciler.service.exporting import Export
-from reconciler.service.revising import RevisionDiff, RevisionView
+from reconciler.service.resources.editing import ResourceView
+from reconciler.service.resources.exporting import Export
+from reconciler.service.resources.revisions import RevisionDiff, RevisionView
 
 router = api_router("resources")
 

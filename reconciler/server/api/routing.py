@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 
 from reconciler.errors import Problem
 from reconciler.model.base import View
-from reconciler.server.access import GuardedRoute
+from reconciler.server.authentication import GuardedRoute
 from reconciler.service.remote import LARGEST_PAGE
 
 Limit = Annotated[

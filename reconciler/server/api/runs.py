@@ -9,15 +9,15 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from reconciler.model.runs import RunOptions, Status
-from reconciler.model.verification import VerifyReport
-from reconciler.server.access import Caller
+from reconciler.model.tasks.verification import VerifyReport
 from reconciler.server.api.routing import Limit, Number, Position, api_router, link_next
+from reconciler.server.authentication import Caller
 from reconciler.service import requests
-from reconciler.service.backfilling import Backfill
-from reconciler.service.controlling import Started
-from reconciler.service.explaining import Explanation
-from reconciler.service.status import StatusView
-from reconciler.service.views import LogView, RunDetail, RunView
+from reconciler.service.runs.backfilling import Backfill
+from reconciler.service.runs.controlling import Started
+from reconciler.service.runs.views import LogView, RunDetail, RunView
+from reconciler.service.status.explaining import Explanation
+from reconciler.service.status.overview import StatusView
 
 router = api_router("runs")
 

@@ -2,10 +2,10 @@
 
 from fastapi import Request, Response
 
-from reconciler.server.access import Caller
 from reconciler.server.api.routing import Limit, Number, Position, api_router, link_next
+from reconciler.server.authentication import Caller
+from reconciler.service.access.tokens import AuditEntry, NewToken, TokenView
 from reconciler.service.requests import TokenRequest
-from reconciler.service.tokens import AuditEntry, NewToken, TokenView
 
 router = api_router("access")
 

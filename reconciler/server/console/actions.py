@@ -6,8 +6,8 @@ from fastapi import Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.model.runs import RunOptions
-from reconciler.model.verification import Verification
-from reconciler.server.access import Caller
+from reconciler.model.tasks.verification import Verification
+from reconciler.server.authentication import Caller
 from reconciler.server.console.filters import job_url
 from reconciler.server.console.routing import COOKIE, page_router
 

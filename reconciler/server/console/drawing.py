@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from reconciler.server.console.filters import job_url, span, took, words
-from reconciler.service.boards import Link, Timeline
-from reconciler.service.views import RunView
+from reconciler.service.runs.views import RunView
+from reconciler.service.status.boards import Link, Timeline
 from reconciler.timing.instants import HOUR, MINUTE, Instant, format_instant
 
 _NODE_WIDTH, _NODE_HEIGHT = 200, 44

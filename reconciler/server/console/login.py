@@ -7,9 +7,9 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.errors import ReconcileError
-from reconciler.server.access import OpenRoute
+from reconciler.server.authentication import OpenRoute
 from reconciler.server.console.routing import COOKIE, check_same_origin, render
-from reconciler.service.tokens import SESSION_LENGTH
+from reconciler.service.access.tokens import SESSION_LENGTH
 from reconciler.timing.instants import SECOND
 
 _OWN_PAGE = re.compile(r"/[a-z][^\\\x00-\x1f]*")

@@ -6,8 +6,8 @@ from fastapi import Query, Request, Response
 
 from reconciler.errors import NotFound, ReconcileError
 from reconciler.model.runs import Status
-from reconciler.server.access import Caller
 from reconciler.server.api.routing import Number, Position
+from reconciler.server.authentication import Caller
 from reconciler.server.console import drawing
 from reconciler.server.console.routing import page_router, render
 from reconciler.timing.instants import HOUR

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reconciler.errors import Forbidden, ReconcileError
-from reconciler.server.access import GuardedRoute, admit, printable, token_in_header
+from reconciler.server.authentication import GuardedRoute, admit, printable, token_in_header
 from reconciler.server.console import filters
 from reconciler.service.service import Service
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from sqlglot import exp
 
-from reconciler.model.sql import WAREHOUSES
+from reconciler.model.tasks.sql import WAREHOUSES
 from reconciler.sql.columns import inlined
 from reconciler.sql.warehouses import statements
 from reconciler.sql.warehouses.aggregates import translated_aggregate

@@ -1,0 +1,77 @@
+"""The commands for tokens and the audit log."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reconciler.cli.options import Output, State, duration_option, open_service
+from reconciler.cli.render.output import Format, note, show, table
+from reconciler.cli.render.run_text import moment
+from reconciler.timing.instants import now
+
+if TYPE_CHECKING:
+    from reconciler.service.access.tokens import TokenView
+
+app = typer.Typer()
+token = typer.Typer(help="Manage the tokens that the API and the console take.", no_args_is_help=True)
+app.add_typer(token, name="token")
+
+
+@token.command(epilog="Example: `reconcile token create ci --role admin --expires 90d`")
+def create(
+    user: Annotated[str, typer.Argument(help="Whom it stands for.")],
+    role: Annotated[
+        list[str] | None,
+        typer.Option(help="viewer (the default), operator, editor, admin or a Role. May be repeated."),
+    ] = None,
+    expires: Annotated[
+        int | None, duration_option("--expires", help="After this long. By default never.")
+    ] = None,
+    remark: Annotated[str | None, typer.Option("--note", help="What it is for.")] = None,
+    state: State = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Make a token, and show it this once."""
+    expires_at = None if expires is None else now() + expires
+    made = open_service(state).create_token(user, role or ["viewer"], expires_at, remark)
+    show(output, made, lambda _: [made.token])
+    note(f"Token {made.id} for {made.user} ({', '.join(made.roles)}). Only its hash is stored.")
+
+
+@token.command("list", epilog="Example: `reconcile token list`")
+def list_(state: State = None, output: Output = Format.TEXT) -> None:
+    """List the tokens."""
+    show(output, open_service(state).tokens(), _tokens_text)
+
+
+@token.command(epilog="Example: `reconcile token revoke 3`")
+def revoke(
+    number: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**31 - 1)],
+    state: State = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """End a token and its sessions."""
+    revoked = open_service(state).revoke_token(number)
+    show(output, revoked, lambda _: [f"Revoked token {revoked.id} of {revoked.user}."])
+
+
+@app.command(epilog="Example: `reconcile audit --limit 100`")
+def audit(
+    limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50,
+    state: State = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """List who did what, newest first."""
+    entries = open_service(state).audit_log(limit)
+    rows = ((moment(entry.at), entry.user, entry.action, entry.subject) for entry in entries)
+    show(output, entries, lambda _: table(("WHEN", "WHO", "DID", "TO"), rows))
+
+
+def _tokens_text(views: list[TokenView]) -> list[str]:
+    def row(view: TokenView) -> tuple[object, ...]:
+        expires = "revoked" if view.revoked_at else moment(view.expires_at)
+        return view.id, view.user, ", ".join(view.roles), moment(view.created_at), expires, view.note
+
+    return table(("ID", "USER", "ROLES", "CREATED", "EXPIRES", "NOTE"), map(row, views))

@@ -1,0 +1,1 @@
+"""One folder for each kind of database, and what they share."""

@@ -1,0 +1,1 @@
+"""Rows as Arrow batches, and exact casts between their types."""

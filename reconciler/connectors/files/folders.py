@@ -1,0 +1,148 @@
+"""A folder of table files, on disk or on S3, and our notes on those that we wrote."""
+
+import json
+import os
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from tempfile import NamedTemporaryFile, gettempdir
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from pyarrow import fs
+
+from reconciler.connectors.connecting import Address
+from reconciler.errors import TaskError
+from reconciler.sql.names import TableName
+
+NOTES = "_reconcile"
+SUFFIXES = (".parquet", ".csv", ".tsv", ".csv.gz")
+
+
+class Folder:
+    def __init__(self, address: Address) -> None:
+        location, _, query = address.url.partition("?")
+        options = dict(parse_qsl(query))
+        self.format = options.pop("format", "parquet").lower()
+        if self.format not in ("csv", "parquet"):
+            raise TaskError(f"a folder's format is csv or parquet, not '{self.format}'")
+        self.is_local = location.lower().startswith("file:")
+        if self.is_local:
+            self._files = fs.LocalFileSystem()
+            self._path = str(Path(address.root, location.partition("://")[2]).resolve())
+        else:
+            self._files, path = fs.FileSystem.from_uri(f"{location}?{urlencode(options)}")
+            self._path = path.rstrip("/")
+        self.place = f"folder {options.get('endpoint_override', '')} {self._path}"
+        if address.is_source and self._files.get_file_info(self._path).type != fs.FileType.Directory:
+            raise TaskError(f"the folder {self._path} does not exist")
+
+    def _entries(self, subfolder: str | None) -> list[Any]:
+        listing = fs.FileSelector(self._full(subfolder or ""), allow_not_found=True)
+        return [
+            entry
+            for entry in self._files.get_file_info(listing)
+            if not entry.base_name.startswith((".", "~$"))
+        ]
+
+    def _full(self, path: str) -> str:
+        if ".." in path.split("/"):
+            raise TaskError(f"'{path}' is outside the folder")
+        return f"{self._path}/{path}".rstrip("/")
+
+    def subfolders(self) -> list[str]:
+        return [e.base_name for e in self._entries(None) if not e.is_file and e.base_name != NOTES]
+
+    def files(self, subfolder: str | None) -> list[str]:
+        return [
+            e.base_name
+            for e in self._entries(subfolder)
+            if e.is_file and e.base_name.lower().endswith(SUFFIXES)
+        ]
+
+    def datasets(self, subfolder: str | None) -> list[str]:
+        """Folders that are named like a file, as Spark writes them."""
+        return [
+            e.base_name
+            for e in self._entries(subfolder)
+            if not e.is_file and e.base_name.lower().endswith(SUFFIXES)
+        ]
+
+    def file_of(self, table: TableName) -> str | None:
+        """The path of a table's file, which the table's name may spell with or without its suffix."""
+        for schema, name in dict.fromkeys([table, (None, ".".join(filter(None, table)))]):
+            files = self.files(schema) if schema is None or schema in self.subfolders() else []
+            found = [name] if name in files else [file for file in files if stem(file) == name]
+            if len(found) > 1:
+                raise TaskError(
+                    f"both {' and '.join(sorted(found))} exist; give the table's name with its suffix"
+                )
+            if found:
+                return "/".join(filter(None, (schema, found[0])))
+        return None
+
+    def size(self, path: str) -> int | None:
+        size: int | None = self._files.get_file_info(self._full(path)).size
+        return size
+
+    def version(self, path: str) -> tuple[int | None, int | None]:
+        """The file's size, and when it was written."""
+        entry = self._files.get_file_info(self._full(path))
+        return entry.size, entry.mtime_ns
+
+    def stream(self, path: str) -> Any:
+        return self._files.open_input_stream(self._full(path))
+
+    def open(self, path: str) -> Any:
+        return self._files.open_input_file(self._full(path))
+
+    def lock_file(self, table: TableName) -> Path:
+        """S3 has no locks, so there it serves only the runs on this machine."""
+        name = "/".join(filter(None, table))
+        if self.is_local:
+            return Path(self._full(f"{NOTES}/{name}.lock"))
+        digest = sha256(f"{self.place}/{name}".encode()).hexdigest()[:32]
+        return Path(gettempdir(), f"reconcile-{os.getuid()}-{digest}.lock")
+
+    def notes(self, path: str) -> dict[str, Any]:
+        try:
+            with self.stream(_notes_path(path)) as stream:
+                return dict(json.loads(stream.read()))
+        except FileNotFoundError:
+            return {}
+
+    def write_notes(self, path: str, notes: dict[str, Any]) -> None:
+        self.write(_notes_path(path), lambda stream: stream.write(json.dumps(notes, indent=1).encode()))
+
+    def write(self, path: str, fill: Callable[[Any], object]) -> None:
+        """Readers see the old file or the new.
+
+        A file for S3 is finished here first, since Arrow would publish half an object after an error. It is
+        then uploaded in parts to its own name, as S3 moves no object of over 5 GiB.
+        """
+        whole = self._full(path)
+        if self.is_local:
+            partial = Path(whole).with_name(f".{Path(whole).name}.partial")
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            _fill(partial, whole, fill)
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+            partial.replace(whole)
+            return
+        with NamedTemporaryFile(prefix="reconcile-") as finished:
+            _fill(Path(finished.name), whole, fill)
+            fs.copy_files(finished.name, whole, destination_filesystem=self._files)
+
+
+def _fill(file: Path, name: str, fill: Callable[[Any], object]) -> None:
+    compression = "gzip" if name.endswith(".gz") else None
+    with fs.LocalFileSystem().open_output_stream(str(file), compression=compression) as stream:
+        fill(stream)
+
+
+def stem(file: str) -> str:
+    return next((file[: -len(suffix)] for suffix in SUFFIXES if file.lower().endswith(suffix)), file)
+
+
+def _notes_path(path: str) -> str:
+    return f"{NOTES}/{path}.json"

@@ -1,0 +1,149 @@
+"""PostgreSQL through psycopg: for SQL tasks, and to pass binary rows from one server to another unread."""
+
+from collections.abc import Callable, Iterator
+from select import select
+from time import sleep
+
+import psycopg
+from psycopg import pq
+
+from reconciler.connectors.connecting import Address
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.postgres.base import Postgres
+from reconciler.connectors.reader import Result
+from reconciler.connectors.tables import Column, Selection, Table
+from reconciler.errors import TaskError
+
+_CHUNK_BYTES = 256 * 1024
+_GATHERING_SECONDS = 0.001
+_BOOLEAN = psycopg.postgres.types["bool"].oid
+_COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")
+
+
+class LibpqPostgres(Postgres):
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self.driver = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+        self.configure(self.driver.fileno())
+
+    def log_notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        level = "warning" if notice.severity_nonlocalized == "WARNING" else "info"
+        self.log(level, f"{notice.severity}: {notice.message_primary}")
+
+    def run(self, statement: str, most_rows: int | None) -> Result:
+        with self.liveness:
+            cursor = self.driver.execute(statement.encode())
+        has_result = cursor.description is not None
+        is_counted = not has_result or (cursor.statusmessage or "").startswith(_COUNTED)
+        changed = max(cursor.rowcount, 0) if is_counted else 0
+        if not has_result or most_rows == 0:
+            return Result(changed)
+        names = [column.name for column in cursor.description]
+        if most_rows is None:
+            return Result(changed, names, cursor.fetchall())
+        # In the server's own words, since Python has no room for some values.
+        shown = range(min(most_rows, cursor.rowcount))
+        rows = [[_cell(cursor.pgresult, row, column) for column in range(len(names))] for row in shown]
+        return Result(changed, names, rows)
+
+    def interrupt(self) -> None:
+        if not self.liveness.is_lost:
+            self.driver.cancel_safe()
+
+    def close(self) -> None:
+        self.liveness.close()
+        super().close()
+
+    def describe_query(self, query: str) -> tuple[Column, ...]:
+        with self.liveness, self.naming_row_security():
+            result = self.driver.execute(f"SELECT * FROM (\n{query}\n) query LIMIT 0".encode()).pgresult
+        return self.columns_of_result(
+            [(result.fname(n).decode(), result.ftype(n), result.fmod(n)) for n in range(result.nfields)]
+        )
+
+    def relay(
+        self, source: Connector, selection: Selection, table: Table, moved: Callable[[int], None]
+    ) -> None:
+        """Binary COPY checks no types, so the source casts each value to exactly its column's."""
+        assert isinstance(source, LibpqPostgres)
+        pairs = zip(selection.columns, table.columns, strict=True)
+        values = ", ".join(f"{source.in_utf8(ours)}::{theirs.declared}" for ours, theirs in pairs)
+        names = self.listed(column.name for column in table.columns)
+        connection = self.driver.pgconn
+        # The table is always new in this transaction. Frozen rows spare its first reader a rewrite.
+        self._start(f"COPY {self.qualified(table.name)} ({names}) FROM STDIN (FORMAT binary, FREEZE)")
+        for chunk, rows in source.copy_out(source.select(selection, values)):
+            self._flush()  # Otherwise libpq would buffer all that the destination is not ready for.
+            connection.put_copy_data(chunk)
+            moved(rows)
+        connection.put_copy_end()
+        self._finish()
+
+    def copy_out(self, query: str) -> Iterator[tuple[bytes, int]]:
+        """Chunks and their numbers of rows. Straight from libpq, since psycopg's loop is slower."""
+        self._start(f"COPY ({query}) TO STDOUT (FORMAT binary)")
+        receive, chunk, rows, is_long = self.driver.pgconn.get_copy_data, bytearray(), 0, False
+        while True:
+            size, row = receive(1)
+            if size > 0:
+                chunk += row
+                rows += 1
+            elif size:
+                break
+            else:
+                if len(chunk) > _CHUNK_BYTES:
+                    yield bytes(chunk), rows
+                    chunk, rows, is_long = bytearray(), 0, True
+                self._await_input(is_long)
+        self._finish()
+        yield bytes(chunk), rows - 1  # The last message only marks the end.
+
+    def _await_input(self, lets_it_gather: bool = False) -> None:
+        """The server sends 8 KB at a time. To be woken for each costs both sides a fifth of their time."""
+        connection = self.driver.pgconn
+        if lets_it_gather and not select([connection.socket], [], [], 0)[0]:
+            sleep(_GATHERING_SECONDS)
+        with self.liveness:
+            select([connection.socket], [], [])
+            connection.consume_input()
+
+    def _start(self, command: str) -> None:
+        self.driver.pgconn.send_query(command.encode())
+        self._await_result()
+
+    def _finish(self) -> None:
+        while self._await_result():
+            pass
+
+    def _flush(self) -> None:
+        connection = self.driver.pgconn
+        with self.liveness:
+            while connection.flush():
+                if select([connection.socket], [connection.socket], [])[0]:
+                    connection.consume_input()
+
+    def _await_result(self) -> bool:
+        """False when the command has no further result."""
+        connection = self.driver.pgconn
+        self._flush()
+        while connection.is_busy():
+            self._await_input()
+        result = connection.get_result()
+        if result and result.status == pq.ExecStatus.FATAL_ERROR:
+            raise TaskError(result.get_error_message())
+        return result is not None
+
+
+def _cell(result: pq.abc.PGresult, row: int, column: int) -> str | None:
+    """But for t and f, which neither a variable's reader nor other SQL takes for truth values."""
+    value = result.get_value(row, column)
+    if value is not None and result.ftype(column) == _BOOLEAN:
+        return "true" if value == b"t" else "false"
+    return None if value is None else value.decode()
+
+
+def connect(address: Address) -> Connector:
+    connector = LibpqPostgres(address.url)
+    if address.is_for_scripts:
+        connector.driver.add_notice_handler(connector.log_notice)
+    return connector

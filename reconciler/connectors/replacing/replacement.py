@@ -1,0 +1,104 @@
+"""The steps of replacing a table, and how they go in a database that we know nothing particular about."""
+
+from collections.abc import Sequence
+
+from reconciler.connectors.connector import Connector
+from reconciler.errors import TaskError
+from reconciler.sql.names import TableName, unquote
+from reconciler.sql.replacements import ReplaceTable
+
+
+class Replacement:
+    """The new table is built beside the old one, which its query may read. Only then does the old one go."""
+
+    def __init__(self, statement: ReplaceTable, database: Connector) -> None:
+        self.statement, self.database = statement, database
+        self.name = self.resolve()
+        self.scratch = database.scratch_name(self.name, "new")
+        self.old, self.new = database.qualified(self.name), database.qualified(self.scratch)
+
+    def run(self) -> int:
+        if not self.exists():
+            self.create(self.name)
+        elif referrers := self.referrers():
+            raise self.refusal(f"a foreign key of {', '.join(referrers)} refers to it")
+        elif self.statement.has_query:
+            self.replace_by_query()
+        else:
+            self.redefine()
+        return int(self.database.value(f"SELECT count(*) FROM {self.old}"))
+
+    def replace_by_query(self) -> None:
+        self.database.drop(self.scratch)
+        self.create(self.scratch)
+        if self.statement.is_plain and self.can_be_refilled():
+            self.refill()
+        else:
+            self.warn_of_losses()
+            self.swap()
+
+    def refusal(self, cause: str) -> TaskError:
+        return TaskError(
+            f"{self.name} cannot be replaced, since {cause}; change its rows with INSERT, UPDATE and DELETE"
+        )
+
+    def warn_of_losses(self) -> None:
+        if attachments := self.attachments():
+            self.database.log("warning", f"{self.name} is made anew, without {', '.join(attachments)}")
+
+    def listed(self, query: str) -> list[str]:
+        return [str(row[0]) for row in self.database.rows(query)]
+
+    def resolve(self) -> TableName:
+        """The table that a plain CREATE TABLE would make."""
+        *qualifiers, name = (self.folded(part) for part in self.statement.name)
+        if len(qualifiers) > 1:
+            raise TaskError("CREATE OR REPLACE TABLE takes a schema and a name, and no database")
+        return TableName(qualifiers[0] if qualifiers else self.current_schema(), name)
+
+    def folded(self, part: str) -> str:
+        is_folded = self.database.dialect in ("postgres", "redshift") and unquote(part) == part
+        return part.encode().lower().decode() if is_folded else unquote(part)
+
+    def current_schema(self) -> str | None:
+        return self.database.default_schema()
+
+    def exists(self) -> bool:
+        return self.database.describe(self.name) is not None
+
+    def referrers(self) -> Sequence[str]:
+        """Other tables that replacing this one would change. A database that has them refuses a DROP."""
+        return ()
+
+    def attachments(self) -> Sequence[str]:
+        """The indexes and triggers that go when the old table is dropped."""
+        return ()
+
+    def create(self, name: TableName) -> None:
+        if self.statement.query:
+            self.database.create_as(name, self.statement.query)
+        else:
+            self.database.execute(f"CREATE TABLE {self.database.qualified(name)} {self.statement.rest}")
+
+    def can_be_refilled(self) -> bool:
+        """Whether the old table treats rows just as the new one would, and emptying it does no more."""
+        if self.database.dialect != "redshift":  # It has no triggers, and its views keep a table from going.
+            return False
+        old, new = self.database.describe(self.name), self.database.describe(self.scratch)
+        return bool(old and new and old.columns == new.columns)
+
+    def refill(self) -> None:
+        self.database.execute(f"DELETE FROM {self.old}")
+        self.database.execute(f"INSERT INTO {self.old} SELECT * FROM {self.new}")
+        self.database.drop(self.scratch)
+
+    def swap(self) -> None:
+        self.database.swap(self.scratch, self.name)
+
+    def redefine(self) -> None:
+        """For a definition without a query. It is made under its own name, which its constraints may use."""
+        if not self.database.has_transactional_ddl:
+            self.replace_by_query()
+            return
+        self.database.drop(self.name)
+        self.create(self.name)

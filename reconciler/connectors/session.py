@@ -1,0 +1,221 @@
+"""What the tasks of one attempt share: connections, variables, the log, and the signal to stop."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from threading import Lock
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+from reconciler.connectors.connecting import Address, connect
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.script_connections import ScriptConnection, ScriptConnections
+from reconciler.errors import TaskError
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.runs import Order, RunOptions
+from reconciler.model.variables import Value
+
+T = TypeVar("T")
+
+Progress = Callable[[str, int, int | None], None]
+"""Takes a table, the rows moved to it so far, and how many are expected."""
+
+
+class Outcome(NamedTuple):
+    rows: int | None = None
+    """The rows that changed, or None where that is unknown."""
+    variables: Mapping[str, str] | None = None
+    report: str | None = None
+    """What it found, as JSON."""
+    error: str | None = None
+    """Fails the task, and keeps its report."""
+    parts: Sequence["Part"] = ()
+    """What it has found to do. Each is run and reported as a task of its own."""
+
+
+class Part(NamedTuple):
+    name: str
+    perform: Callable[[Progress], Outcome]
+
+
+class Variables(Protocol):
+    def value(self, name: str) -> Value: ...
+
+    def expand(self, text: str) -> str: ...
+
+    def url(self, template: str) -> str: ...
+
+    def redact(self, text: str) -> str: ...
+
+
+class Session:
+    def __init__(
+        self,
+        job: Runnable,
+        order: Order,
+        options: RunOptions,
+        variables: Variables,
+        log: Callable[[str, str], None],
+    ) -> None:
+        self.job = job
+        self.options = options
+        self.order = order
+        self.root = order.root
+        self.files = order.files
+        self.variables = variables
+        self.log = log
+        """Takes a level (error, warning, info or debug) and a message."""
+        self.former_names = order.former_names
+        self.reseeding = order.reseeding
+        self.has_uncommitted_tasks = False
+        """Whether SQL tasks have left their work for a later one to commit, so that a failure undoes it."""
+        self.may_be_retried = True
+        """False once a failed task has left rows that another attempt would write again."""
+        self.scripts = ScriptConnections(self._connect_for_scripts)
+        self.is_stopping = False
+        self._urls = order.urls
+        self._idle: dict[tuple[str, bool], list[Connector]] = {}
+        self._snapshot: Any = None
+        self._snapshot_owner: Connector | None = None
+        self._snapshot_lock = Lock()
+        self._source_place: str | None = None
+        self._source_writes: list[str | None] = []
+        """The tables that the job has written in the source's own database. None stands for any."""
+        self._writes_in_snapshot = 0
+        self._writes_seen: WeakKeyDictionary[Connector, int] = WeakKeyDictionary()
+        self._source_turn = Lock()
+        self._shared: dict[object, Any] = {}
+        self._on_stop: list[Callable[[], object]] = []
+
+    def address(self, role: str) -> Address:
+        return Address(self.variables.url(self._urls[role]), self.root, is_source=role == "source")
+
+    @contextmanager
+    def connection(self, role: str, with_arrow: bool = False) -> Iterator[Connector]:
+        """Lends the `source` or `destination`. Tasks in a row share a connection; parallel ones do not."""
+        idle = self._idle.setdefault((role, with_arrow and self.address(role).loads_apart), [])
+        try:
+            connector = idle.pop()
+        except IndexError:
+            connector = connect(self.address(role), with_arrow)
+            connector.log = self.log
+        try:
+            with self.on_stop(connector.interrupt):
+                yield connector
+        except BaseException:
+            with suppress(Exception):  # The first error is the one to report.
+                connector.close()
+            if connector is self._snapshot_owner:
+                self._snapshot = self._snapshot_owner = None
+            raise
+        idle.append(connector)
+
+    @contextmanager
+    def script_connection(self, sql: str) -> Iterator[ScriptConnection]:
+        """Lends a connection to the destination for a user's SQL."""
+        with self.scripts.lend(sql) as connection, self.on_stop(connection.connector.interrupt):
+            yield connection
+
+    def _connect_for_scripts(self) -> Connector:
+        address = self.address("destination")
+        if address.is_in_memory:  # Another connection would have another database.
+            with self.connection("destination") as connector:
+                return connector
+        connector = connect(address._replace(is_for_scripts=True))
+        connector.log = self.log
+        return connector
+
+    def release(self, role: str) -> None:
+        """Closes the idle connections of loads, which ends their locks and their snapshot."""
+        pools = [idle for (its_role, _), idle in list(self._idle.items()) if its_role == role and idle]
+        if not pools or self.address(role).is_in_memory:
+            return
+        with self._snapshot_lock:
+            for idle in pools:
+                with suppress(IndexError):  # Ends the loop, also where a parallel task takes the last one.
+                    while connector := idle.pop():
+                        if connector is self._snapshot_owner:
+                            self._snapshot = self._snapshot_owner = None
+                        connector.close()
+
+    def shared(self, make: Callable[[Self], T]) -> T:
+        """The one object that `make` gives for this attempt."""
+        with self._snapshot_lock:
+            if make not in self._shared:
+                self._shared[make] = make(self)
+            found: T = self._shared[make]
+        return found
+
+    def turn_at_source(self) -> AbstractContextManager[object]:
+        """Where two connections cannot see one snapshot, parallel loads take turns on one connection."""
+        return nullcontext() if self.address("source").shares_snapshots else self._source_turn
+
+    def join_snapshot(self, source: Connector) -> None:
+        """Has `source` see what the job's earlier tables saw, as far as its database allows."""
+        with self._snapshot_lock:
+            if None in self.writes_unseen_by(source):
+                source.end_snapshot()
+            if not source.in_snapshot:
+                writes = len(self._source_writes)
+                snapshot = source.begin_snapshot(self._snapshot)
+                source.in_snapshot = True
+                if self._snapshot is None:
+                    self._snapshot, self._snapshot_owner, self._writes_in_snapshot = snapshot, source, writes
+                self._writes_seen[source], self._source_place = self._writes_in_snapshot, source.place()
+
+    def note_write(self, destination: Connector, table: str | None = None) -> None:
+        """After a commit, so that later loads see it if it was in their source. None is any table."""
+        if self._source_place is None or destination.place() != self._source_place:
+            return
+        if table is None:
+            self.end_snapshot()
+        else:
+            self._source_writes.append(table.casefold())
+
+    def writes_unseen_by(self, source: Connector) -> list[str | None]:
+        """In lower case, the tables that the job has written there since the snapshot of `source` began."""
+        return self._source_writes[self._writes_seen.get(source, 0) :]
+
+    def end_snapshot(self) -> None:
+        """Before anything that may write to the source, so that it need not wait and its rows are seen."""
+        with self._snapshot_lock:
+            self._snapshot = self._snapshot_owner = None
+            if self._source_place:
+                self._source_writes.append(None)  # For the connections that parallel tasks are using.
+            for idle in list(self._idle.values()):
+                for connector in list(idle):
+                    connector.end_snapshot()
+
+    @contextmanager
+    def on_stop(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """While inside, `interrupt` is called from another thread if the attempt must stop."""
+        self._on_stop.append(interrupt)
+        try:
+            self.check_not_stopped()
+            yield
+        finally:
+            self._on_stop.remove(interrupt)
+
+    def stop(self) -> None:
+        self.is_stopping = True
+        for interrupt in list(self._on_stop):
+            with suppress(Exception):  # It may have just finished and closed.
+                interrupt()
+
+    def check_not_stopped(self) -> None:
+        if self.is_stopping:
+            raise TaskError("stopped")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.roll_back()
+
+    def roll_back(self) -> None:
+        """Closes every idle connection, which undoes what it has not committed."""
+        self.has_uncommitted_tasks = False
+        self.scripts.close()
+        self._snapshot = self._snapshot_owner = None
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()

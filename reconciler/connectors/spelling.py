@@ -1,0 +1,92 @@
+"""How names, values and queries are written in a database's SQL. The standard's way is the default."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from decimal import Decimal
+
+from reconciler.connectors.tables import Column, Selection, Table
+from reconciler.model.tasks.column_types import Kind
+from reconciler.sql.names import TableName
+
+Literal = str | bool | int | Decimal | date | datetime | None
+
+
+class Spelling:
+    dialect: str
+    """sqlglot's name for it."""
+    distinct = "{} IS DISTINCT FROM {}"
+    has_update_from = True
+
+    def stored_name(self, name: str) -> str:
+        """What stands between the quotes for a name that `describe` or `tables` gives."""
+        return name
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    def qualified(self, name: TableName) -> str:
+        return ".".join(self.quote(part) for part in name if part)
+
+    def relation(self, table: Table) -> str:
+        return f"(\n{table.query}\n) {self.quote('query')}" if table.query else self.qualified(table.name)
+
+    def literal(self, value: Literal) -> str:
+        if value is None or isinstance(value, bool):
+            return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+        if isinstance(value, int | Decimal):
+            return format(Decimal(value), "f")
+        return "'" + str(value).replace("'", "''") + "'"
+
+    def as_text(self, expression: str) -> str:
+        return f"CAST({expression} AS TEXT)"
+
+    def readable(self, column: Column) -> str:
+        """The expression that gives the column's exact value to this connector's reader."""
+        return self.quote(column.name)
+
+    def storable(self, expression: str, column: Column) -> str:
+        """A staged value, as the column that it is meant for takes it."""
+        return expression
+
+    def comparable(self, expression: str, column: Column) -> str:
+        """Equal only for values that are the same, whatever the collation."""
+        return expression
+
+    def groupable(self, expression: str, column: Column) -> str:
+        """Like `comparable`, for GROUP BY, PARTITION BY and DISTINCT."""
+        return self.comparable(expression, column)
+
+    def shown(self, expression: str, column: Column) -> str:
+        """The value for a report, in a type of which `min` can be taken."""
+        is_bytes = column.type.kind is Kind.BINARY and self.dialect in ("sqlite", "mysql")
+        return f"hex({expression})" if is_bytes else self.as_text(expression)
+
+    def limited(self, query: str, count: int) -> str:
+        return f"{query} LIMIT {count}"
+
+    def running_sum(self, sign: str, partition: str, order: str) -> str:
+        """The sum of the column `sign`, which is 1 or -1, up to each row in that column's order."""
+        frame = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+        return f"sum({sign}) OVER (PARTITION BY {partition} ORDER BY {sign} {order} {frame})"
+
+    def ordered(self, expression: str, column: Column) -> str:
+        """Sorts as the column's type should."""
+        return expression
+
+    def extreme(self, function: str, column: Column) -> str:
+        """The column's `min` or `max`, as ISO text or a Python value."""
+        return self.as_text(f"{function}({self.quote(column.name)})")
+
+    def select(self, selection: Selection, expressions: str | None = None) -> str:
+        expressions = expressions or ", ".join(map(self.readable, selection.columns))
+        where = " AND ".join(f"({condition}\n)" for condition in selection.conditions)
+        return f"SELECT {expressions} FROM {self.relation(selection.table)}" + (where and f" WHERE {where}")
+
+    def in_order(self, selection: Selection, expressions: str | None = None) -> str:
+        """Sorted by the selection's columns, and never by an expression that has the name of one."""
+        table = self.quote(selection.table.name.name)
+        order = ", ".join(f"{table}.{self.quote(column.name)}" for column in selection.columns)
+        return f"{self.select(selection, expressions)} ORDER BY {order}"

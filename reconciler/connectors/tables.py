@@ -1,0 +1,134 @@
+"""Tables as a catalogue declares them, and the parts of them that are read."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
+
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.model.tasks.column_types import Type
+from reconciler.sql.names import TableName, pick
+
+T = TypeVar("T")
+
+OUR_PREFIX = "_reconcile_"
+"""Starts the names of our own tables. No task may write to such a name."""
+LEDGER_COLUMNS = ("table_name", "job", "task", "state")
+STAGE = TableName(None, f"{OUR_PREFIX}stage")
+KEY_STAGE = TableName(None, f"{OUR_PREFIX}stage_keys")
+"""A load may stage its recent rows and all of the source's keys at once."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: Type
+    declared: str = ""
+    """In its own database's words."""
+    is_opaque: bool = False
+    """Only its own kind of database knows the type, so elsewhere it is text: an array, an interval."""
+    is_required: bool = False
+    is_guess: bool = False
+    """The type was inferred from values, and another day's values may suggest another."""
+    is_blank: bool = False
+    """There were no values to guess from."""
+    is_utf8: bool = False
+    """Known to be stored as UTF-8, in a database where each column has its own encoding."""
+    has_loose_collation: bool = False
+    """Known to take different texts for equal, in a database whose collations otherwise do not."""
+    is_computed: bool = False
+    """The database works out its values, and refuses any that are written to it."""
+    is_identity: bool = False
+    """The database takes a value for it in a new row, and refuses to update it."""
+    user_type: str = ""
+    """A type of the user's own, such as an enum. Its values travel as text, and are cast to it."""
+    element: Type | None = None
+    """The type of an array's values, where it can travel as a list. Otherwise an array travels as text."""
+    places: int | None = None
+    """How many decimal places it rounds to, where its type is a float that declares some."""
+    alters: str = ""
+    """A regular expression for the values, as text, that the column would change without an error."""
+
+    def not_null(self) -> "Column":
+        """For a table's definition."""
+        return self._replace(declared=f"{self.declared} NOT NULL")
+
+
+class Table(NamedTuple):
+    name: TableName
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] = ()
+    query: str | None = None
+    """Set where this is the result of a SELECT."""
+    reads: tuple[TableName, ...] = ()
+    """The tables in that SELECT, as far as we can tell."""
+    estimate: int | None = None
+    """About how many rows it has, where that costs nothing to know."""
+    is_key_enforced: bool = True
+    """Whether a constraint keeps the key unique over every row that a SELECT of the table gives."""
+    is_view: bool = False
+    may_alter_rows: bool = False
+    """Whether a trigger or a rule may store something other than what is written to it."""
+
+    def column(self, name: str) -> Column | None:
+        found = pick(name, [column.name for column in self.columns])
+        return next((column for column in self.columns if column.name == found), None)
+
+    @property
+    def key_columns(self) -> list[Column]:
+        return [self.require(name) for name in self.key]
+
+    def require(self, name: str) -> Column:
+        if column := self.column(name):
+            return column
+        names = [column.name for column in self.columns]
+        hint = did_you_mean(name, names) or f"; it has {', '.join(names[:20])}"
+        raise TaskError(f"{'the query' if self.query else self.name} has no column '{name}'{hint}")
+
+
+class Selection(NamedTuple):
+    """Some columns of some rows. A column given the type text is read as text, whatever is declared."""
+
+    table: Table
+    columns: Sequence[Column]
+    conditions: tuple[str, ...] = ()
+
+    def where(self, *conditions: str) -> "Selection":
+        return self._replace(conditions=self.conditions + conditions)
+
+
+class ForeignKey(NamedTuple):
+    child: TableName
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+    cascades: bool = False
+    """Whether to delete a parent's row deletes those that reference it."""
+
+
+class StaleSnapshot(Exception):
+    """A table was rewritten or replaced after the snapshot began, so the snapshot would not see its rows."""
+
+
+class WrongGuess(Exception):
+    """A late value did not fit a guessed type. The source knows better now, so the load can start again."""
+
+
+def until_guessed_right(work: Callable[[], T]) -> T:
+    """Ends, since a source raises WrongGuess only after it has learnt something."""
+    while True:
+        with suppress(WrongGuess):
+            return work()
+
+
+def foreign_keys_in(rows: Sequence[Sequence[Any]]) -> list[ForeignKey]:
+    """Each row is a key's id, and the schema, table and column on the child's side and on the parent's.
+
+    The rule for deletes, such as CASCADE, may follow.
+    """
+    keys = []
+    for _, group in groupby(rows, lambda row: row[0]):
+        pairs = list(group)
+        child, parent = TableName(*pairs[0][1:3]), TableName(*pairs[0][4:6])
+        columns, parent_columns = tuple(row[3] for row in pairs), tuple(row[6] for row in pairs)
+        keys.append(ForeignKey(child, columns, parent, parent_columns, cascades="CASCADE" in pairs[0][7:]))
+    return keys

@@ -1,0 +1,1 @@
+"""The long-running process: its loop, syncing from the source, and housekeeping."""

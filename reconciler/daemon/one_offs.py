@@ -1,0 +1,56 @@
+"""Removes the schedules that were made to fire once and go, as Virtuality's do."""
+
+import logging
+
+from sqlalchemy import select
+
+from reconciler.errors import ReconcileError
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.states import Actual, Stored
+from reconciler.service.resources.editing import Editing, Edits, schedules_of
+from reconciler.store import tables
+from reconciler.store.database import StoreError
+from reconciler.store.definitions.resources import stored_of
+
+ONE_OFF = "oneOff"
+
+log = logging.getLogger("reconcile")
+
+_r, _p, _run = tables.resources.c, tables.positions.c, tables.runs.c
+_HAS_RUN = select(_run.id).where(_run.schedule_id == _r.id)
+_SPENT = (
+    select(tables.resources)
+    .join(tables.positions, _p.schedule_id == _r.id)
+    .where(_p.fire_at.is_(None), _r.source.is_(None), _r.vendor.contains(f'"{ONE_OFF}"'))
+    .where(_HAS_RUN.exists(), ~_HAS_RUN.where(tables.is_live).exists())
+)
+
+
+class OneOffs:
+    def __init__(self, service: Editing) -> None:
+        self._service = service
+        self._still_needed: set[tuple[int, str]] = set()
+
+    def sweep(self) -> None:
+        with self._service.store.read() as tx:
+            rows = list(tx.connection.execute(_SPENT))
+        for row in rows:
+            stored, attempt = stored_of(row), (row.id, row.spec)
+            schedule = stored.resource
+            assert isinstance(schedule, Schedule)
+            if schedule.at and schedule.enabled and attempt not in self._still_needed:
+                try:
+                    self._remove(schedule, stored)
+                except StoreError:
+                    raise
+                except ReconcileError as error:
+                    log.warning("%s has fired, but stays: %s", schedule.key, error)
+                    self._still_needed.add(attempt)
+
+    def _remove(self, schedule: Schedule, stored: Stored) -> None:
+        def decide(actual: Actual) -> Edits:
+            is_last = schedules_of(schedule.job_key, actual) == [schedule.key]
+            with_job = is_last and stored.kept_by(ONE_OFF).get("removesJob", False)
+            return Edits(removed=[schedule.key, schedule.job_key] if with_job else [schedule.key])
+
+        self._service.edit(decide)

@@ -1,1 +1,0 @@
-"""Connectors, and what runs on them."""

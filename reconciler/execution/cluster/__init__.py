@@ -1,0 +1,1 @@
+"""Running attempts on several machines that share a PostgreSQL state."""

@@ -1,0 +1,110 @@
+"""Connections, and the environments that swap them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import parse_qsl
+
+from pydantic import Field
+
+from reconciler.model.base import ByName, Name, checked_by
+from reconciler.model.resources.resource import Key, Reference, Resource
+from reconciler.model.secrets.masking import REFERENCE, SecretUrl
+from reconciler.model.secrets.names import is_secret_name
+from reconciler.model.variables import Variables
+
+_DUCKDB = "duckdb:///"
+LOCAL_SCHEMES = ("sqlite", "duckdb", "file")
+"""How the URL of a file or folder on one machine starts."""
+
+_SCHEME = re.compile(r"[A-Za-z][\w+]*://")
+_CREDENTIALS_AND_OPTIONS = re.compile(r"(?<=://).*@|\?[^@]*$", re.DOTALL)
+
+
+def may_be_duckdb(url: str) -> bool:
+    """A URL that is wholly a secret may turn out to be DuckDB's."""
+    return url.lower().startswith((_DUCKDB, "${"))
+
+
+def duckdb_file(url: str, root: str) -> str | None:
+    """Its real path, however the URL spells it."""
+    path = url[len(_DUCKDB) :].partition("?")[0]
+    if not url.lower().startswith(_DUCKDB) or path in ("", ":memory:"):
+        return None
+    return os.path.realpath(Path(root, path))
+
+
+def without_credentials(url: str) -> str:
+    """What stays the same when a password is changed."""
+    return _CREDENTIALS_AND_OPTIONS.sub("", url)
+
+
+def public_options(url: str) -> list[tuple[str, str]]:
+    """The URL's parameters, but for its secrets. One may name another server or database."""
+    options = parse_qsl(url.rpartition("@")[2].partition("?")[2])
+    return sorted((name, value) for name, value in options if not is_secret_name(name))
+
+
+def _check_url(url: str) -> None:
+    if not _SCHEME.match(url) and not REFERENCE.match(url):
+        raise ValueError(
+            "not a URL; write it like postgresql://user@host/db, duckdb:///x.duckdb or file://folder"
+        )
+
+
+class Connection(Resource):
+    """A database, or a folder of files."""
+
+    namespace = "Connection"
+
+    kind: Literal["Connection"] = Field(description="A database, or a folder of files.")
+    url: Annotated[SecretUrl, checked_by(_check_url)] = Field(
+        description="Where it is. ${env:NAME} and ${file:PATH} resolve when a job runs.",
+        examples=["postgresql://app:${env:PASSWORD}@db.example.com/shop", "duckdb:///warehouse.duckdb"],
+    )
+    host: Name | None = Field(None, description="In a cluster: the only host on which its jobs may run.")
+
+    @property
+    def is_local(self) -> bool | None:
+        """Whether it is a file or folder on one machine. None where a secret hides that."""
+        scheme = self.url.partition("://")[0].lower()
+        return None if "$" in scheme else scheme.startswith(LOCAL_SCHEMES)
+
+
+class Environment(Resource):
+    """Variables and connections that differ between, say, development and production."""
+
+    namespace = "Environment"
+
+    kind: Literal["Environment"] = Field(description="Variables and connections for one stage.")
+    variables: Variables = Field(
+        default_factory=dict, description="Values for ${name}; they win over a job's."
+    )
+    connections: ByName[Name] = Field(
+        default_factory=dict, description="For each connection that jobs name, the one to use instead."
+    )
+    connection: Name | None = Field(
+        None, description="Where Matillion's jobs run their SQL. By default the connection with its own name."
+    )
+    dialect: Literal["snowflake", "redshift", "databricks"] | None = Field(
+        None, description="The SQL of Matillion's jobs, for those whose components do not show it."
+    )
+    schedules: bool = Field(True, description="With false, no timed schedule fires. Chains still do.")
+    notifications: bool = Field(True, description="With false, its runs notify nobody.")
+
+    @property
+    def own_connection(self) -> Key:
+        return self.refer("Connection", self.connection or self.name)
+
+    def swapped(self, connection: Key) -> Key:
+        names = (new for old, new in self.connections.items() if self.refer("Connection", old) == connection)
+        return next((self.refer("Connection", name) for name in names), connection)
+
+    def references(self) -> Iterator[Reference]:
+        if self.connection:
+            yield Reference(("connection",), self.own_connection)
+        for name, replacement in self.connections.items():
+            yield Reference(("connections", name), self.refer("Connection", name))
+            yield Reference(("connections", name), self.refer("Connection", replacement))

@@ -1,0 +1,1 @@
+"""Finds secrets in resources, and hides them."""

@@ -1,0 +1,141 @@
+"""The tasks that need no connection."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.model.base import Duration, Name
+from reconciler.model.secrets.masking import (
+    FreeText,
+    NamedValues,
+    SecretUrl,
+    ShellText,
+    mask_command,
+    mask_url,
+)
+from reconciler.model.shell import Placeholder, Scan
+from reconciler.model.tasks.base import Task, opening_words
+from reconciler.model.variables import Variables
+from reconciler.timing.instants import MINUTE
+
+_SET_BY_SHELLS = (
+    "HOME",
+    "HOSTNAME",
+    "LANG",
+    "PATH",
+    "PWD",
+    "RANDOM",
+    "SECONDS",
+    "SHELL",
+    "TMPDIR",
+    "TZ",
+    "USER",
+)
+_SETS_UNSEEN_VARIABLES = re.compile(
+    r"(?:^|[;&|({]|\b(?:then|else|do))[ \t]*+(?:\.|source|eval)[ \t]", re.MULTILINE
+)
+
+
+class Command(Task):
+    """Runs a shell command, and fails unless it exits with 0."""
+
+    keys = ("command",)
+
+    command: ShellText = Field(
+        min_length=1, description="The script. Variables reach it through the environment."
+    )
+    env: NamedValues = Field(default_factory=dict, description="Further environment variables.")
+    cwd: str | None = Field(None, description="The folder to run in, relative to the root.")
+    shell: Literal["sh", "bash"] = Field("sh", description="What runs it. It stops at the first error.")
+    timeout: Duration = Field(0, description="Kill it after this long. 0 means no limit.")
+
+    def default_name(self) -> str:
+        return opening_words(mask_command(self.command))
+
+    def scan(self) -> Scan:
+        return Scan(self.command)
+
+    def placeholders(self, variables: Collection[str]) -> list[Placeholder]:
+        """Ours. Any other `${NAME}` is left to the shell. Raises `TaskError` for one in an unsafe place."""
+        return self.scan().ours(lambda name: name in variables or ":" in name or "." in name, self.shell)
+
+    def check_shell_variables(self, variables: Collection[str], environment: Collection[str]) -> None:
+        """Raises `TaskError` where `$name` or `${name:-word}` would pass over the variable of that name."""
+        if _SETS_UNSEEN_VARIABLES.search(self.command):
+            return
+        for name in sorted(self.scan().shell_variables() & set(variables) - {*environment, *_SET_BY_SHELLS}):
+            setters = "for|select|read|getopts|local|declare|mapfile|readarray|printf -v"
+            if not re.search(rf"(?<![\w-]){name}(?::|\+)?=|\b(?:{setters}) [^\n;$]*\b{name}\b", self.command):
+                raise TaskError(
+                    f"the command reads the shell's variable '{name}', which nothing sets; for the job's, "
+                    f"write ${{{name}}}, or use RECONCILE_VAR_{name} in the shell's own forms"
+                )
+
+    def misspellings(self, variables: Collection[str], environment: Collection[str] = ()) -> Iterator[str]:
+        """A warning for each `${name}` that nothing sets, and that is near one of `variables`."""
+        others = {each.name for each in self.scan().placeholders} - {*variables, *environment, *self.env}
+        # A name that the script also spells without a $ is one that it may set.
+        spelt = set(re.findall(r"(?<![\w${])\w+", self.command)) if others else set()
+        for name in sorted(others - spelt):
+            hint = did_you_mean(name, variables) if name.isidentifier() else ""
+            if hint and name not in _SET_BY_SHELLS:
+                yield f"${{{name}}} is no variable, so the shell will take it for one of its own{hint}"
+
+
+class Http(Task):
+    """Sends a request, and fails unless the answer's status is 2xx."""
+
+    keys = ("http",)
+
+    http: SecretUrl = Field(pattern=r"^(https?://|\$\{)", description="The URL.")
+    method: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]+$")] | None = Field(
+        None, description="By default GET, or POST with a body."
+    )
+    headers: NamedValues = Field(default_factory=dict, description="Request headers.")
+    body: FreeText | None = Field(
+        None, description="The request body. Variables in JSON and XML are escaped."
+    )
+    timeout: Duration = Field(MINUTE, description="How long to wait for the server. By default 1m.")
+
+    def default_name(self) -> str:
+        return opening_words(mask_url(self.http).partition("?")[0])
+
+
+class CallJob(Task):
+    """Runs another job in this run's queue slot, and waits for it."""
+
+    keys = ("job",)
+
+    job: Name = Field(description="The job or transformation to run.")
+    variables: Variables = Field(default_factory=dict, description="Values for its ${name}.")
+
+    def default_name(self) -> str:
+        return self.job
+
+    def callee(self) -> str:
+        return self.job
+
+
+class SetVariables(Task):
+    """Sets variables for the tasks that follow."""
+
+    keys = ("set",)
+
+    set: Variables = Field(description="The values. In a `before` hook, `cancel` ends the run.")
+
+    def default_name(self) -> str:
+        return opening_words("set " + ", ".join(self.set))
+
+
+class Fail(Task):
+    """Fails, as when a run must count as failed though its failure was handled."""
+
+    keys = ("fail",)
+
+    fail: str = Field(min_length=1, description="The error to report.")
+
+    def default_name(self) -> str:
+        return "fail"

@@ -1,0 +1,262 @@
+"""The task that copies tables."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Final, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from reconciler.model.base import ByName, Choice, Duration, FieldError, Many, Model, Name, Text, checked_by
+from reconciler.model.resources.resource import Key
+from reconciler.model.secrets.masking import SqlText
+from reconciler.model.tasks.base import Task
+from reconciler.model.tasks.column_types import parse_type
+from reconciler.model.tasks.sql import Dialect
+from reconciler.model.variables import PLACEHOLDER
+from reconciler.timing.instants import format_duration, parse_duration, parse_instant
+from reconciler.timing.zones import zone
+
+LOCAL_ZONE = "local"
+NEVER: Final = "never"
+
+_MONTHS = re.compile(r"([0-9]{1,4}) *(?:(months?)|years?)", re.IGNORECASE)
+
+
+class Mode(Choice):
+    REPLACE = "replace"
+    MERGE = "merge"
+    DIFF = "diff"
+    APPEND = "append"
+    HISTORY = "history"
+
+
+class Deletes(Choice):
+    APPLY = "apply"
+    MARK = "mark"
+    SKIP = "skip"
+
+
+class Unfit(Choice):
+    FAIL = "fail"
+    SET_NULL = "setNull"
+    ROUND = "round"
+
+
+class OnSchemaChange(Choice):
+    WARN = "warn"
+    FAIL = "fail"
+
+
+def months_in(window: str) -> int:
+    """0 for a window that is not counted in months or years."""
+    match = _MONTHS.fullmatch(window.strip())
+    return int(match[1]) * (1 if match[2] else 12) if match else 0
+
+
+def _window(text: str) -> str:
+    if months := months_in(text):
+        return f"{months} months"
+    if not parse_duration(text):
+        raise ValueError("a window is longer than 0, like 6h, 30d or 3 months")
+    return format_duration(parse_duration(text))
+
+
+def _lookback(text: str) -> str:
+    return str(int(text)) if text.isdecimal() else format_duration(parse_duration(text))
+
+
+def _period(text: str) -> str:
+    return NEVER if text.strip().lower() == NEVER else format_duration(parse_duration(text))
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"'{name}' is not an encoding; try cp1252 or utf-16") from None
+
+
+def _one_as_text(names: Any) -> Any:
+    return names[0] if isinstance(names, list | tuple) and len(names) == 1 else names
+
+
+Candidates = Annotated[
+    Name | tuple[Name, ...], BeforeValidator(_one_as_text, json_schema_input_type=Name | tuple[Name, ...])
+]
+TypeName = Annotated[str, AfterValidator(lambda text: str(parse_type(text)))]
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "integer"]})
+
+
+class Csv(Model):
+    """How a CSV file is written, where that cannot be told from the file."""
+
+    delimiter: Annotated[str, Field(pattern=r"^[\x01-\x09\x0b\x0c\x0e-\x7f]$")] | None = Field(
+        None, description="What separates fields: one ASCII character."
+    )
+    encoding: Annotated[str, checked_by(_check_encoding)] = Field(
+        "utf-8", description="Such as cp1252 or utf-16."
+    )
+    skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header.")
+    header_rows: int | None = Field(None, ge=0, le=10, description="How many rows the columns' names take.")
+    quote: Annotated[str, Field(pattern=r"^[!-~]?$")] | None = Field(
+        None, description="What encloses a field. By default the double quote; empty if nothing does."
+    )
+    escape: Annotated[str, Field(pattern=r"^[!#-~]$")] | None = Field(
+        None, description="What makes the next character plain text, such as a backslash."
+    )
+    empty_rows: Literal["skip", "keep"] | None = Field(
+        None, description="Whether a row whose fields are all empty is skipped, or kept as NULLs."
+    )
+    nulls: Many[Text] = Field((), description="What means NULL, besides an empty field.")
+    decimal: Annotated[str, Field(pattern=r"^[.,]$")] | None = Field(None, description="The decimal mark.")
+    day_first: bool | None = Field(None, description="Whether 01/02/2027 is the first of February.")
+
+
+class Defaults(Model):
+    """What a job can set for all of its tasks. None means not set, so that a task can undo any default."""
+
+    dialect: Dialect | None = Field(None, description="The SQL dialect to translate from, like snowflake.")
+    statement_timeout: Duration | None = Field(None, description="Cancel a destination statement after this.")
+
+    mode: Mode | None = Field(None, description="By default merge, or replace for a table without a key.")
+    key: Many[Name] | None = Field(None, description="What identifies a row. By default the primary key.")
+    cursor: Candidates | None = Field(
+        None, description="A column that grows when a row changes. Of several, the first that the table has."
+    )
+    lookback: Annotated[str, AfterValidator(_lookback), _TEXT_OR_NUMBER] | None = Field(
+        None, description="How far before the saved cursor to read. By default 1h, or 1000 for numbers."
+    )
+    start: Annotated[str, checked_by(parse_instant)] | None = Field(
+        None, description="Leave out rows whose cursor is before this day or time."
+    )
+    window: Annotated[str, AfterValidator(_window)] | None = Field(
+        None, description="Commit the first load in steps of the cursor, like 30d or 3 months."
+    )
+    compare_every: Annotated[str, AfterValidator(_period)] | None = Field(
+        None, description="With a cursor: compare every row this often, or `never`. By default 24h."
+    )
+    deletes: Deletes | None = Field(None, description="What to do with rows that the source has lost.")
+    deletes_every: Duration | None = Field(None, description="With a cursor: look for deletes this often.")
+    max_deletes: Annotated[str, Field(pattern=r"^([0-9]+|[0-9]{1,2}%|100%)$"), _TEXT_OR_NUMBER] | None = (
+        Field(None, description="How many of its rows, or what share (80%), a table may lose in one load.")
+    )
+    adopt: bool | None = Field(None, description="Take over a table with rows that this task did not load.")
+    recreate: bool | None = Field(None, description="Drop the table and make it anew in each run.")
+
+    schema_: Name | None = Field(None, alias="schema", description="The schema to write to.")
+    prefix: Text | None = Field(None, description="Goes before each destination table's name.")
+    exclude_columns: Many[Name] | None = Field(None, description="Columns to leave out.")
+    marker_prefix: Name | None = Field(None, description="Starts the names of the columns that we add.")
+    alter_schema: bool | None = Field(None, description="Add and widen columns. By default true.")
+    on_schema_change: OnSchemaChange | None = Field(
+        None, description="What to do when a column or a table leaves the source. By default warn."
+    )
+    truncate_text: bool | None = Field(None, description="Cut text that is too long for its column.")
+    unfit: Unfit | None = Field(None, description="What to do with a value that its column cannot hold.")
+    timezone: Annotated[str, checked_by(lambda name: name == LOCAL_ZONE or zone(name))] | None = Field(
+        None, description="Write instants as the wall time of this zone. `local` is the worker's."
+    )
+    batch_size: int | None = Field(None, ge=1, le=10**9, description="The most rows in one write.")
+    csv: Csv | None = Field(None, description="How the source's CSV files are written.")
+
+
+class Replicate(Defaults, Task):
+    """Makes a table in the destination equal to a table or query in the source."""
+
+    keys = ("table", "query")
+    is_derived: ClassVar[bool] = False
+    """Whether the table only stands for its query, so that a new query leaves none of the old rows."""
+
+    table: Name | None = Field(None, description="The source table, as name or schema.name. * is any text.")
+    query: SqlText | None = Field(None, min_length=1, description="A SELECT to copy in place of a table.")
+    exclude: Many[Name] = Field((), description="With a wildcard: the tables to leave out.")
+    to: Name | None = Field(None, description="The destination table. By default it has the source's name.")
+    columns: Many[Name] = Field((), description="The columns to copy. By default all.")
+    rename: ByName[Name] = Field(default_factory=dict, description="New names for columns.")
+    types: ByName[TypeName] = Field(default_factory=dict, description="Other types for columns.")
+    where: SqlText | None = Field(None, min_length=1, description="A condition that rows must meet.")
+    partition: ByName[Text] = Field(
+        default_factory=dict, description="Load only the rows with these values. The table's others stay."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise FieldError("give either `table` or `query`")
+        if self.query and not self.to:
+            raise FieldError("a query needs `to:`, the table to write", "query")
+        if self.is_wildcard and self.to:
+            raise FieldError("a wildcard stands for many tables; use `prefix` or `schema`", "to")
+        if self.exclude and not self.is_wildcard:
+            raise FieldError(
+                "this leaves tables out of a wildcard; did you mean 'excludeColumns'?", "exclude"
+            )
+        if self.mode in (Mode.REPLACE, Mode.DIFF) and self.cursor:
+            raise FieldError(f"{self.mode} looks at the whole table, so it takes no cursor", "cursor")
+        if self.deletes is Deletes.MARK and self.mode in (Mode.REPLACE, Mode.APPEND):
+            raise FieldError(f"{self.mode} does not follow rows, so it cannot mark them", "deletes")
+        if self.partition and self.recreate:
+            raise FieldError("`recreate` would drop the table's other slices", "partition")
+        return self
+
+    @property
+    def is_wildcard(self) -> bool:
+        return "*" in (self.table or "")
+
+    @property
+    def cursors(self) -> tuple[str, ...]:
+        if self.mode in (Mode.REPLACE, Mode.DIFF) or self.recreate:
+            return ()
+        return (self.cursor,) if isinstance(self.cursor, str) else self.cursor or ()
+
+    def over(self, defaults: Defaults | None) -> Self:
+        """With its job's defaults filled in. A default cursor is only for the tables that have it."""
+        unset = {name: value for name, value in defaults or () if getattr(self, name) is None}
+        if isinstance(unset.get("cursor"), str):
+            unset["cursor"] = (unset["cursor"],)
+        if self.partition:
+            unset.pop("recreate", None)  # It would drop the other slices.
+        return self.model_copy(update=unset)
+
+    def may_find(self, name: str) -> bool:
+        """Whether this is a wildcard, and the task of a table that it finds could have this name."""
+        pattern = ".*".join(map(re.escape, PLACEHOLDER.sub("*", self.table or "").split("*")))
+        return self.is_wildcard and bool(re.fullmatch(rf"{pattern}( \(.*\))?", name, re.IGNORECASE))
+
+    def basis(self, source: Key, variables: Mapping[str, str]) -> dict[str, object]:
+        """The parts of the task whose change reloads its table, as far as they are set.
+
+        Plans and loads both go by it. `variables` are those in the files: a value that only a run has, such
+        as its date, is no change of the task.
+        """
+
+        def filled(text: str | None) -> str | None:
+            return text and PLACEHOLDER.sub(lambda match: variables.get(match[1], match[0]), text)
+
+        has_sql = bool(self.query or self.where)
+        aspects: dict[str, tuple[object, ...]] = {
+            "source": (source.name, filled(self.table)),
+            "query": (filled(self.query), self.query and self.dialect),
+            "filter": (filled(self.where), self.start, has_sql and self.dialect, sorted(self.partition)),
+            "columns": (sorted(self.columns), sorted(self.exclude_columns or ()), self.rename),
+            "types": (self.types,),
+            "timezone": (self.timezone,),
+            "key": (self.key is not None, self.key),
+            "cursor": (self.cursors,),
+            "mode": (None if self.mode is Mode.DIFF else self.mode, self.deletes is Deletes.MARK),
+            "CSV options": (self.csv and self.csv.model_dump(mode="json", exclude_defaults=True),),
+            "truncateText": (self.truncate_text,),
+            "unfit": (None if self.unfit is Unfit.FAIL else self.unfit,),
+        }
+        return {aspect: parts for aspect, parts in aspects.items() if any(parts)}
+
+    def default_name(self) -> str:
+        return self.to or self.table or ""
+
+    def connection_roles(self) -> Iterator[str]:
+        yield from ("source", "destination")
+
+
+def changed_aspects(before: Mapping[str, object], after: Mapping[str, object]) -> tuple[str, ...]:
+    """The names of the parts in which two results of `Replicate.basis` differ."""
+    return tuple(aspect for aspect in {**after, **before} if before.get(aspect) != after.get(aspect))

@@ -1,0 +1,1 @@
+"""The reasons to refuse a plan, or to warn of it."""

@@ -1,0 +1,47 @@
+"""What a plan says of a job that cannot run here, for its Matillion components or their calls."""
+
+from collections.abc import Iterator
+
+from reconciler.model.canvas.obstacles import CannotRun
+from reconciler.model.resources.connections import Environment
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import Key
+from reconciler.planning.plan import Plan
+
+
+def why_it_cannot_run(job: Runnable, plan: Plan) -> Iterator[str]:
+    reasons = _obstacles(job, plan) if job.matillion else []
+    if callee := _callee_that_leads_back(job, plan):
+        reasons.append("it calls itself" if callee == job.key else f"it calls {callee}, and so itself")
+    return (f"cannot run here: {reason}" for reason in reasons)
+
+
+def _obstacles(job: Runnable, plan: Plan) -> list[str]:
+    """In any of the environments that have a connection."""
+    from reconciler.vendors.matillion.compiler.translation import Stage, translated
+
+    environments = plan.environments_for(job)
+    connected: list[Environment | None] = [
+        each for each in environments if plan.find_after(each.own_connection)
+    ]
+    reasons: dict[str, None] = {}
+    for environment in connected or [next(iter(environments), None)]:
+        try:
+            translated(job, Stage(environment, plan.find_after))
+        except CannotRun as refusal:
+            reasons |= dict.fromkeys(refusal.reasons)
+    return list(reasons)
+
+
+def _callee_that_leads_back(job: Runnable, plan: Plan) -> Key | None:
+    """A cycle of our own tasks is an error. Matillion allows one, so its files still load and deploy."""
+    seen: set[Key] = set()
+    for first in job.callees():
+        waiting = [first]
+        while waiting:
+            if (key := waiting.pop()) == job.key:
+                return first
+            if key not in seen and isinstance(callee := plan.find_after(key), Runnable):
+                seen.add(key)
+                waiting += callee.callees()
+    return None

@@ -1,0 +1,1 @@
+"""What a plan will do to schedules, runs and tables."""

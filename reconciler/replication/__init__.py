@@ -1,0 +1,1 @@
+"""Copying tables, and checking the copies."""

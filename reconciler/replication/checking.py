@@ -1,0 +1,69 @@
+"""Tries a task against its databases, and changes nothing."""
+
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from pathlib import Path
+
+from reconciler.connectors.connecting import Address, connect
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.session import Session
+from reconciler.connectors.tables import Table, until_guessed_right
+from reconciler.errors import TaskError
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.replication.cursors import Cursor
+from reconciler.replication.drift import fit
+from reconciler.replication.job_loads import job_loads
+from reconciler.replication.job_tables import loads_of
+from reconciler.replication.selection import choose
+from reconciler.replication.task import aimed
+
+
+def is_yet_to_be_made(address: Address) -> bool:
+    """Connecting to such a destination would create it."""
+    if address.is_source or address.connector not in ("sqlite", "duckdb") or address.file() == ":memory:":
+        return False
+    if not Path(address.file()).parent.is_dir():
+        raise TaskError(f"the folder of {address.file()} does not exist")
+    return not Path(address.file()).exists()
+
+
+def check_connection(address: Address) -> None:
+    if not is_yet_to_be_made(address):
+        with closing(connect(address)) as connector:
+            connector.schemas()
+
+
+def check_task(task: Replicate, name: str, session: Session) -> None:
+    """Raises for a missing table or column, a bad filter, or a table that cannot take the rows."""
+    with session.connection("source") as source, _destination(session) as destination:
+        session.join_snapshot(source)
+        loads = loads_of(name, task, source, session)
+        job_loads(session).check(loads, source, destination)
+        for load in job_loads(session).parents_first(loads, destination, refuses_cycles=True):
+            source.read_files_as(load.task.csv)
+            until_guessed_right(partial(_check_table, load.task, source, destination, session))
+            source.release_tables()
+
+
+def _destination(session: Session) -> AbstractContextManager[Connector]:
+    """An empty database in memory stands in for a file that the first run will make."""
+    address = session.address("destination")
+    if is_yet_to_be_made(address):
+        return closing(connect(address._replace(url=f"{address.connector}://")))
+    return session.connection("destination")
+
+
+def _check_table(task: Replicate, source: Connector, destination: Connector, session: Session) -> None:
+    choice = aimed(choose(task, source, session), source, destination)
+    if choice.cursor:
+        Cursor(choice, source)
+    source.hold(choice.selection)
+    if choice.selection.conditions:
+        source.rows(source.select(choice.selection.where("1 = 0"), "1"))
+    existing = None if task.recreate else destination.describe(choice.target)
+    if existing:
+        destination.check_writable(existing)
+    fitted = fit(choice, source.dialect, destination, existing)
+    destination.check_rights(choice.target, existing, alters=bool(fitted.alterations))
+    columns = (*fitted.columns, *filter(None, fitted.markers))
+    destination.prove_types(Table(choice.target, columns, choice.key))

@@ -1,0 +1,77 @@
+"""Refuses an entry of `excludeColumns` that matches nothing, since a typo there would copy a secret."""
+
+from collections.abc import Sequence
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.ledger import entries_beside
+from reconciler.connectors.session import Session
+from reconciler.connectors.tables import StaleSnapshot, until_guessed_right
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.replication.job_tables import TableLoad, target_of
+from reconciler.replication.selection import source_table
+
+
+class Exclusions:
+    """Remembers the names that have matched, so that a job's tables are searched once in a run."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._matched: set[str] = set()
+
+    def check(self, loads: Sequence[TableLoad], source: Connector, destination: Connector) -> None:
+        """`loads` are all of the job's. A name counts if any of their tables has it, or ever had it."""
+        wanted = {name.casefold() for name in self._unmatched(loads)}
+        seen: set[str] = set()
+        described = []
+        for load in loads:
+            if wanted <= self._matched:
+                return
+            if (names := self._columns_of(load, source)) is not None:
+                described.append(load)
+                seen |= names
+                self._matched |= {name.casefold() for name in names}
+        if self._unmatched(described):
+            self._matched |= self._matched_before(loads, destination)
+        for name in self._unmatched(described):
+            hint = did_you_mean(name, sorted(seen)) or "; correct it or remove it"
+            raise TaskError(
+                f"nothing was written, since none of the job's tables has the column '{name}' "
+                f"that `excludeColumns` names{hint}"
+            )
+
+    def check_own(
+        self,
+        own: Sequence[TableLoad],
+        loads: Sequence[TableLoad],
+        source: Connector,
+        destination: Connector,
+    ) -> None:
+        """Looks again if `own` has a name whose table was yet to be made when the job began."""
+        if self._unmatched(own):
+            self.check(loads, source, destination)
+
+    def _unmatched(self, loads: Sequence[TableLoad]) -> list[str]:
+        names = dict.fromkeys(name for load in loads for name in load.task.exclude_columns or ())
+        return [name for name in names if name.casefold() not in self._matched]
+
+    def _columns_of(self, load: TableLoad, source: Connector) -> set[str] | None:
+        """None for a table that an earlier task may have yet to make. Its own load looks again."""
+        source.read_files_as(load.task.csv)
+        try:
+            table = until_guessed_right(lambda: source_table(load.task, source, self._session))
+        except StaleSnapshot:
+            raise
+        except Exception:  # Each driver has errors of its own.
+            source.release_tables()
+            return None
+        return {column.name for column in table.columns}
+
+    def _matched_before(self, loads: Sequence[TableLoad], destination: Connector) -> set[str]:
+        targets = [destination.locate(target_of(load.task, self._session)) for load in loads]
+        return {
+            name.casefold()
+            for place in {target.schema: target for target in targets}.values()
+            for table, owner, state in entries_beside(place, destination)
+            if table in targets or owner.job == self._session.job.key.label
+            for name in (*state.excluded, *(state.columns or ()), *(state.columns or {}).values())
+        }

@@ -1,0 +1,162 @@
+"""What the loads of one attempt know of each other: their tables, their order, and the deletes that wait."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from threading import RLock
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.session import Session
+from reconciler.connectors.tables import ForeignKey
+from reconciler.errors import TaskError
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.kinds import parse_spec
+from reconciler.model.runs import Status
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.replication.exclusions import Exclusions
+from reconciler.replication.job_tables import (
+    TableLoad,
+    check_targets_differ,
+    foreseeable_loads,
+    is_asked_for,
+    loads_of,
+    target_of,
+)
+from reconciler.sql.names import TableName
+
+POSTPONED = "postponedDeletes"
+"""Stands in the report of a load whose deletes wait, so that a retry knows of them."""
+
+
+class JobLoads:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._lock = RLock()
+        self._loads: dict[str, TableLoad] = {}
+        self._into: dict[TableName, list[TableLoad]] = {}
+        self._foreign_keys: Sequence[ForeignKey] | None = None
+        self._exclusions = Exclusions(session)
+        self._ended = {result.name for result in session.order.settled if result.status == Status.SUCCESS}
+        self._postponed: list[tuple[TableLoad, list[TableLoad]]] = []
+
+    def check(self, loads: Sequence[TableLoad], source: Connector, destination: Connector) -> None:
+        """Refuses what would go wrong between `loads` and the rest of the job. Call it before they write."""
+        with self._lock:
+            known = self._loads or {load.name: load for load in foreseeable_loads(source, self._session)}
+            if self._loads and all(known.get(load.name) == load for load in loads):
+                self._exclusions.check_own(loads, self.every(), source, destination)
+                return
+            known = known | {load.name: load for load in loads}
+            every = list(known.values())
+            check_targets_differ(every, destination, self._session)
+            self._into = defaultdict(list)
+            for load in every:
+                self._into[self._target(load, destination)].append(load)
+            self._exclusions.check([*every, *self._cousins(source)], source, destination)
+            if not self._loads:
+                for result in self._session.order.settled:
+                    if result.name in known and result.findings.get(POSTPONED):
+                        self.postpone(
+                            known[result.name], self.awaited_children(known[result.name], destination)
+                        )
+            self._loads = known
+
+    def every(self) -> list[TableLoad]:
+        return list(self._loads.values())
+
+    def siblings(self, target: TableName, destination: Connector) -> list[str]:
+        """The names of the job's loads that write to this table."""
+        return [load.name for load in self._into.get(destination.identity_of(target), ())]
+
+    def references(self, target: TableName, destination: Connector) -> list[ForeignKey]:
+        parent = destination.identity_of(target)
+        return [key for key in self._keys(destination) if destination.identity_of(key.parent) == parent]
+
+    def parents_first(
+        self, loads: Sequence[TableLoad], destination: Connector, *, refuses_cycles: bool = False
+    ) -> list[TableLoad]:
+        """In an order that the destination's foreign keys allow, and otherwise as they are."""
+        by_target = {self._target(load, destination): load for load in loads}
+        parents: dict[TableName, set[TableName]] = {target: set() for target in by_target}
+        for key in self._keys(destination):
+            child, parent = destination.identity_of(key.child), destination.identity_of(key.parent)
+            if child in parents and parent in parents and child != parent:
+                parents[child].add(parent)
+        while any(parents.values()):
+            try:
+                return [by_target[target] for target in TopologicalSorter(parents).static_order()]
+            except CycleError as error:
+                parent, child, *_ = error.args[1]
+                if refuses_cycles and not any(_has_rows(table, destination) for table in (parent, child)):
+                    raise TaskError(
+                        f"the foreign keys between {parent} and {child} form a cycle, so neither table can "
+                        "be loaded first; drop one of them from the destination"
+                    ) from None
+                parents[child].remove(parent)  # No order suits a cycle, but its rows may allow one.
+        return list(loads)
+
+    def awaited_children(self, load: TableLoad, destination: Connector) -> list[TableLoad]:
+        """The loads of tables that reference this one, as far as they are sure to follow in this run."""
+        session = self._session
+        references = self.references(target_of(load.task, session), destination)
+        children = (
+            child for key in references for child in self._into.get(destination.identity_of(key.child), ())
+        )
+        return [
+            child
+            for child in children
+            if child.name != load.name
+            and child.name not in self._ended
+            and is_asked_for(child, session)
+            and (not session.job.is_graph or (child.wildcard and child.wildcard == load.wildcard))
+        ]
+
+    def postpone(self, load: TableLoad, children: list[TableLoad]) -> None:
+        with self._lock:
+            self._postponed.append((load, children))
+
+    def end(self, load: TableLoad) -> Iterator[TableLoad]:
+        """Notes that a load has succeeded. Yields those whose deletes have waited for it, children first."""
+        with self._lock:
+            self._ended.add(load.name)
+        while True:
+            with self._lock:
+                waiting = {parent.name for parent, _ in self._postponed}
+                ready = [
+                    entry
+                    for entry in self._postponed
+                    if all(child.name in self._ended and child.name not in waiting for child in entry[1])
+                ]
+                if not ready:
+                    return
+                self._postponed.remove(ready[-1])
+            yield ready[-1][0]
+
+    def _keys(self, destination: Connector) -> Sequence[ForeignKey]:
+        if self._foreign_keys is None:
+            self._foreign_keys = destination.foreign_keys()
+        return self._foreign_keys
+
+    def _target(self, load: TableLoad, destination: Connector) -> TableName:
+        return destination.identity_of(target_of(load.task, self._session))
+
+    def _cousins(self, source: Connector) -> list[TableLoad]:
+        """For a child job that excludes columns: the loads of all of its parent's children."""
+        order, defaults = self._session.order, self._session.job.defaults
+        if not (order.parent_spec and defaults and defaults.exclude_columns):
+            return []
+        parent = parse_spec(order.parent_spec)
+        assert isinstance(parent, Runnable)
+        if not (convention := parent.convention):
+            return []
+        wildcard = Replicate(table=convention.children, exclude=convention.exclude)
+        return loads_of(convention.children, wildcard, source, self._session)
+
+
+def _has_rows(name: TableName, db: Connector) -> bool:
+    table = db.find(name)
+    return bool(table and db.has_rows(table))
+
+
+def job_loads(session: Session) -> JobLoads:
+    return session.shared(JobLoads)

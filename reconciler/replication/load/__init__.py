@@ -1,0 +1,1 @@
+"""Brings one destination table in line with its source, in one transaction."""

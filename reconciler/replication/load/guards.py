@@ -1,0 +1,113 @@
+"""What a load may not do unless it is told to: destroy rows of others, or most of its own."""
+
+from collections.abc import Collection
+
+from reconciler.connectors.ledger import Owner, State
+from reconciler.connectors.session import Session
+from reconciler.connectors.tables import Column, Table
+from reconciler.errors import TaskError
+from reconciler.model.tasks.replicate import Deletes, Mode
+from reconciler.replication.selection import Choice
+
+FEWEST_GUARDED_DELETES = 1000
+
+
+def removes_rows(choice: Choice) -> bool:
+    is_gentle = choice.mode is not Mode.REPLACE and choice.deletes is Deletes.SKIP
+    return bool(choice.task.recreate) or not (is_gentle or choice.mode is Mode.APPEND)
+
+
+def claim(
+    choice: Choice, me: Owner, entries: dict[Owner, State], session: Session, siblings: Collection[str]
+) -> tuple[State | None, dict[Owner, State]]:
+    """For a table with rows: our own state if any, and the entries of the tasks that go on sharing it.
+
+    `siblings` are the names of the job's loads that write to this table.
+    """
+
+    def is_us(owner: Owner) -> bool:
+        """Under any name that the job or the task has had."""
+        is_our_job = owner.job == me.job or owner.job in session.former_names
+        return is_our_job and (owner.task == me.task or owner.task not in siblings)
+
+    own = entries.get(me) or next((state for owner, state in entries.items() if is_us(owner)), None)
+    others = {owner: state for owner, state in entries.items() if not is_us(owner)}
+    if choice.task.adopt:
+        return own, {owner: state for owner, state in others.items() if _may_stay(choice, state)}
+    for owner, state in others.items():
+        if not _is_other_slice(choice, state) and (removes_rows(choice) or state.removes_rows):
+            raise TaskError(
+                f"{choice.target} is filled by task '{owner.task}' of job '{owner.job}'; "
+                "write to another table with `to:`, or take it over with `adopt: true`"
+            )
+    if has_foreign_rows(entries) and (choice.mode is not Mode.APPEND or choice.task.recreate):
+        raise TaskError(f"{choice.target} holds rows that we did not load; say `adopt: true` to replace them")
+    return own, others
+
+
+def _may_stay(choice: Choice, other: State) -> bool:
+    return _is_other_slice(choice, other) or not removes_rows(choice)
+
+
+def _is_other_slice(choice: Choice, other: State) -> bool:
+    """Loads that are partitioned by the same columns share a table, each keeping to its own slices."""
+    return bool(choice.partition) and other.partitioned_by == partition_columns(choice)
+
+
+def partition_columns(choice: Choice) -> tuple[str, ...]:
+    """By their names on arrival."""
+    sliced = {each.column.name for each in choice.partition}
+    pairs = zip(choice.selection.columns, choice.wanted, strict=True)
+    return tuple(sorted(arriving.name for column, arriving in pairs if column.name in sliced))
+
+
+def check_keeps_history(
+    choice: Choice, marker: Column | None, table: Table | None, own: State | None
+) -> None:
+    """Under another marker, or none, the versions that have ended would pass for present rows."""
+    former = own and own.active_marker
+    if former and table and table.column(former) and former != (marker and marker.name):
+        raise TaskError(
+            f"{choice.target} holds history, marked by {former}; keep its `mode` and `markerPrefix`, "
+            "or choose another `to:`"
+        )
+
+
+def has_foreign_rows(entries: dict[Owner, State]) -> bool:
+    return not entries or any(state.has_foreign_rows for state in entries.values())
+
+
+def check_losses(
+    choice: Choice, *, before: int, removed: int, added: int, is_refiltered: bool = False
+) -> None:
+    """Refuses a load that would take too many of the `before` rows that the table, or its slice, had.
+
+    With a key, `removed` counts the keys that vanish. `is_refiltered` says that the rows which the task
+    selects are not those of its last load.
+    """
+    task, allowed = choice.task, choice.task.max_deletes
+    replaces = task.mode is Mode.REPLACE or bool(task.recreate)
+    may_replace = replaces or bool(choice.partition) or allowed is not None
+    if is_refiltered and choice.has_variable_filter and not may_replace and removed * 2 > before:
+        raise TaskError(
+            f"a variable has changed which rows are read, so {choice.target} would lose {removed:,} of its "
+            f"{before:,} rows, and nothing was written; to keep them, load one slice with `partition`. "
+            "To replace them, say `mode: replace`, or run with --allow-deletes"
+        )
+    # Without a key, a changed row is one that goes and one that comes.
+    counts_keys = bool(choice.key) and (allowed is not None or not replaces)
+    lost = removed if counts_keys else removed - added
+    if allowed is None:
+        is_too_many = lost >= FEWEST_GUARDED_DELETES and lost * 2 > before
+    else:
+        is_too_many = lost * 100 > before * int(allowed[:-1]) if "%" in allowed else lost > int(allowed)
+    if is_too_many:
+        loss = (
+            f"lose {removed:,} of its {before:,} rows, and gain {added:,}"
+            if counts_keys and added
+            else f"shrink from {before:,} rows to {before - lost:,}"
+        )
+        raise TaskError(
+            f"{choice.target} would {loss}, so nothing was written; "
+            "if that is right, run with --allow-deletes or raise the task's `maxDeletes`"
+        )

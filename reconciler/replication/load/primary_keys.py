@@ -1,0 +1,80 @@
+"""Keeps a destination table's primary key in step with the key that it is loaded by."""
+
+from typing import NamedTuple
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.ledger import State
+from reconciler.connectors.tables import Selection, Table
+from reconciler.model.tasks.replicate import Mode
+from reconciler.replication.drift import Fit
+from reconciler.replication.selection import Choice
+from reconciler.sql.names import TableName
+
+
+class KeyChange(NamedTuple):
+    table: TableName
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        new = f"({', '.join(self.new)})" if self.new else "none"
+        return f"changed the primary key from ({', '.join(self.old)}) to {new}"
+
+    def begin(self, db: Connector) -> None:
+        """Before any row is written, since the new rows may repeat the old key."""
+        db.set_primary_key(self.table, ())
+
+    def finish(self, db: Connector) -> None:
+        """In a transaction of its own, since some databases index no table with uncommitted changes."""
+        if not self.new:
+            return
+        with db.writing(self.table):
+            key, table = db.listed(self.new), Table(self.table, ())
+            # Rows that the source has lost may lack the new columns, or repeat their values.
+            has_null = " OR ".join(f"{db.quote(name)} IS NULL" for name in self.new)
+            groups = f"SELECT {key} FROM {db.qualified(self.table)} GROUP BY {key} HAVING count(*) > 1"
+            repeats = Selection(table._replace(query=groups), ())
+            if not (db.count(Selection(table, (), (has_null,))) or db.count(repeats)):
+                db.set_primary_key(self.table, self.new)
+
+
+def key_change(choice: Choice, existing: Table, own: State | None) -> KeyChange | None:
+    """A primary key that the user has given the table is left alone."""
+    wanted = choice.key if choice.is_unique else ()
+    if own is None or not existing.key or choice.task.alter_schema is False or _is_same(existing.key, wanted):
+        return None
+    if own.primary_key is None:  # A ledger of release 0.1.0 does not say.
+        is_ours = own.fingerprint != choice.fingerprint and all(
+            map(choice.selection.table.column, existing.key)
+        )
+        is_ours = is_ours and bool(wanted)
+    else:
+        is_ours = _is_same(existing.key, own.primary_key)
+    return KeyChange(existing.name, existing.key, wanted) if is_ours else None
+
+
+def former_key(choice: Choice, fitted: Fit, own: State | None, change: KeyChange | None) -> tuple[str, ...]:
+    """The key that the rows were loaded by, if the new key has a column that they have yet to get."""
+    former = change.old if change else own.key if own else ()
+    loaded = {column.name for column in fitted.columns}
+    gains_column = any(name not in former for name in choice.key)
+    return former if gains_column and loaded.issuperset(former) else ()
+
+
+def with_destinations_key(choice: Choice, fitted: Fit, existing: Table) -> Choice:
+    """Rows without a key are matched by the table's own, so that a changed row is updated in place."""
+    names = {column.name.casefold(): column.name for column in fitted.columns}
+    key = tuple(names.get(name.casefold(), "") for name in existing.key)
+    if (
+        choice.key
+        or choice.mode is not Mode.REPLACE
+        or not choice.drops_absent_rows
+        or not (key and all(key))
+    ):
+        return choice
+    return choice._replace(key=key, is_key_sure=False)
+
+
+def _is_same(key: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    return {name.casefold() for name in key} == {name.casefold() for name in other}

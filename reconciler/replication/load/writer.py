@@ -1,0 +1,399 @@
+"""Brings a table in line with rows from its source, inside a load's transaction."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from reconciler.connectors.ledger import State
+from reconciler.connectors.tables import KEY_STAGE, OUR_PREFIX, Column, ForeignKey, Selection, Table
+from reconciler.connectors.tallies import Tally
+from reconciler.errors import TaskError
+from reconciler.model.tasks.column_types import INTEGER_DIGITS, MOMENTS, Kind, Type
+from reconciler.model.tasks.replicate import Mode
+from reconciler.replication.drift import Fit, Pair
+from reconciler.replication.load.differences import Differences
+from reconciler.replication.load.merging import is_untrue
+from reconciler.replication.load.narrowing import Scope, narrow
+from reconciler.replication.load.proof import prove_removal, proving
+from reconciler.replication.selection import Choice
+from reconciler.replication.transfer.transfer import Transfer
+from reconciler.sql.names import TableName
+
+_FOREIGN_KEY = re.compile("foreign key constraint", re.IGNORECASE)
+_UNIQUE = re.compile("unique constraint|duplicate (entry|key)", re.IGNORECASE)
+_SOURCE_HASH = Column(f"{OUR_PREFIX}hash", Type(Kind.BIGINT))
+
+
+@dataclass
+class Changes:
+    added: int = 0
+    updated: int = 0
+    removed: int = 0
+    postponed: int = 0
+    """Rows that the source has lost, and that stay until the tables which reference them are loaded."""
+    before: int | None = None
+    """How many live rows the table, or its slice, had. It is counted only where some go."""
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What a writer must know of the table that it finds."""
+
+    existing: Table
+    has_rows: bool
+    identity: tuple[str, ...] = ()
+    """The columns by which appended rows are recognised."""
+    references: Sequence[ForeignKey] = ()
+    """The foreign keys that point at the table."""
+    loaded_children: Collection[TableName] = ()
+    """Those of the referencing tables that the job loads."""
+    awaits_children: bool = False
+    """Whether this run has yet to load a table that references it."""
+    former_key: tuple[str, ...] = ()
+    """The key that its rows were loaded by, where the new key has further columns."""
+    has_many_sources: bool = False
+    is_from_first_release: bool = False
+    changed_readings: tuple[str, ...] = ()
+    """The options whose change may make a value that was loaded before arrive as another."""
+
+
+class Writer:
+    def __init__(
+        self, choice: Choice, transfer: Transfer, fitted: Fit, rows: Selection, found: Circumstances
+    ) -> None:
+        """`rows` are all of the source's rows that belong in the table."""
+        self._choice, self._transfer, self._fitted, self._rows, self._found = (
+            choice,
+            transfer,
+            fitted,
+            rows,
+            found,
+        )
+        self._source, self._db = transfer.source, transfer.destination
+        self._target = Table(found.existing.name, fitted.columns, choice.key)
+        self._slice = fitted.slice_conditions(choice, self._db)
+        self._cursor = fitted.arrived(choice.cursor.name) if choice.cursor else None
+        self._is_by_key = bool(choice.key) and choice.mode is not Mode.APPEND
+        self._whole = self._merge()
+        self.changes = Changes()
+        self.census: Tally | None = None
+        """Of the source's rows, where `write_recent` has taken or updated one."""
+        self.new_keys = Tally()
+        """Of the keys that `write_recent` added, in the destination's hashes."""
+        self.has_all_keys = False
+        """Whether the table's keys are now known to be the source's."""
+
+    def write_all(self, *, by_hashes: bool) -> None:
+        """With `by_hashes`, reads only the ranges of rows whose hashes differ."""
+        self.has_all_keys = True
+        scope = self._differing() if by_hashes and self._found.has_rows else Scope()
+        if not scope.is_empty:
+            rows = self._rows.where(*scope.source)
+            with self._transfer.staged(rows, self._fitted.pairs, self._target) as (stage, _):
+                self._apply(self._merge(*scope.target), stage, all_keys=stage)
+
+    def write_recent(self, conditions: Sequence[str], saved: State, *, takes_census: bool) -> bool:
+        """Writes the rows that a cursor shows. With `takes_census`, looks for changes behind it too.
+
+        Returns False, having written nothing, if the source has new rows that the cursor does not show.
+        """
+        with ExitStack() as stages:
+            stage, count, arrivals = stages.enter_context(self._recent(conditions))
+            expected = saved.census and saved.census.plus(arrivals)
+            self.census = self.take_census() if takes_census else expected
+            all_keys = None
+            if takes_census and not self._is_explained(expected, saved, arrivals):
+                staging = self._transfer.staged(self._rows, self._identifying(), self._target, KEY_STAGE)
+                all_keys, _ = stages.enter_context(staging)
+                if self._whole.tally_new(all_keys, None, None).rows > arrivals.rows:
+                    return False
+                self.has_all_keys = True
+            if count and self._choice.is_tallied:
+                self.new_keys = self._db.tally(self._whole.new_keys(stage))
+            if count or all_keys:
+                self._apply(self._whole, stage, all_keys)
+        return True
+
+    def start_markers(self) -> None:
+        """For a table that has rows, and has just got a marker."""
+        self._whole.start_markers(self._fitted.new, self._time_of_change)
+
+    def take_census(self) -> Tally:
+        """Counts the source's rows, and sums a hash of their keys or, without one, of their cursors."""
+        rows = self._rows._replace(columns=self._hashed_columns())
+        return self._source.tally(rows) if self._source.hashes_keys else Tally(self._source.count(rows))
+
+    def tally_keys(self) -> Tally:
+        return self._db.tally(self._whole.live_keys())
+
+    def _is_explained(self, expected: Tally | None, saved: State, arrivals: Tally) -> bool:
+        """Whether the rows that the cursor shows account for all that has come or gone, on both sides."""
+        assert self.census
+        if not self._source.hashes_keys:
+            return False  # In a mere count, a row that went would hide one that came late.
+        if not self._choice.drops_absent_rows:
+            return self.census == expected
+        present = self._whole.live_rows()
+        is_as_left = saved.keys is not None and saved.keys.rows == present
+        return is_as_left and present + arrivals.rows == self.census.rows and expected in (None, self.census)
+
+    @contextmanager
+    def _recent(self, conditions: Sequence[str]) -> Iterator[tuple[Table, int, Tally]]:
+        """A stage of the rows, their number, and what the new ones among them add to the source's census."""
+        rows, pairs, hashes = self._rows.where(*conditions), list(self._fitted.pairs), None
+        if self._source.hashes_keys:
+            hashes = self._db.column_for(_SOURCE_HASH, "")
+            rows = self._with_hashes(rows._replace(columns=[pair.source for pair in pairs]))
+            pairs.append(Pair(_SOURCE_HASH, hashes))
+        with self._transfer.staged(rows, pairs, self._target) as (staged, count):
+            stage = staged._replace(columns=staged.columns[: len(self._fitted.pairs)])
+            names = [pair.target.name for pair in self._identifying()]
+            identified = stage._replace(columns=tuple(map(stage.require, names)))
+            yield stage, count, self._whole.tally_new(identified, hashes, self._cursor) if count else Tally()
+
+    def _with_hashes(self, rows: Selection) -> Selection:
+        source = self._source
+        hashed = f"{source.key_hash(self._hashed_columns())} AS {source.quote(_SOURCE_HASH.name)}"
+        query = source.select(rows, f"{source.listed(column.name for column in rows.columns)}, {hashed}")
+        return Selection(Table(rows.table.name, (), query=query), rows.columns)
+
+    def _hashed_columns(self) -> list[Column]:
+        assert self._choice.cursor
+        key = [pair.source for pair in self._fitted.pairs if pair.target.name in self._choice.key]
+        return key or [self._choice.cursor]
+
+    def _identifying(self) -> list[Pair]:
+        """The columns that tell whether the table has a row."""
+        names = self._choice.key or self._found.identity
+        return [pair for pair in self._fitted.pairs if pair.target.name in names]
+
+    def _merge(self, *within: str) -> Differences:
+        return Differences(self._db, self._target, self._fitted.markers, (*self._slice, *within))
+
+    def _differing(self) -> Scope:
+        identity = self._found.identity
+        pairs = [pair for pair in self._fitted.pairs if not identity or pair.target.name in identity]
+        live = Selection(self._target, (), self._whole.live_conditions())
+        return narrow(self._choice, pairs, self._source, self._rows, self._db, live)
+
+    def _apply(self, merge: Differences, stage: Table, all_keys: Table | None) -> None:
+        """`all_keys` holds each key that the source has within the merge's scope, where those were read."""
+        self._check(merge, stage, is_whole=all_keys is stage)
+        found, changes = self._found, self.changes
+        all_keys = all_keys if self._choice.drops_absent_rows else None
+        with (
+            _with_remedies(),
+            proving(merge, stage, found.existing, self._db, is_by_key=self._is_by_key) as written,
+        ):
+            if self._is_by_key:
+                self._write_by_key(merge, stage, all_keys)
+            else:
+                self._write_without_key(merge, stage)
+            written(changes.added + changes.updated)
+        if all_keys and found.has_rows:
+            prove_removal(
+                merge, all_keys, found.existing, is_by_key=self._is_by_key, spared=changes.postponed
+            )
+
+    def _check(self, merge: Differences, stage: Table, *, is_whole: bool) -> None:
+        choice, found = self._choice, self._found
+        if self._is_by_key and not choice.is_key_sure:
+            merge.check_key(stage)
+        if self._slice:
+            self._check_slice(stage)
+        if not found.has_rows:
+            return
+        has_own_key = bool(found.existing.key) and set(found.existing.key) <= set(choice.key)
+        if self._is_by_key and is_whole and not has_own_key:
+            merge.check_own_key()
+        if self._is_by_key and choice.keeps_lost_rows and not found.former_key:
+            for name in self._fitted.new.intersection(choice.key):
+                raise TaskError(
+                    f"the rows of {choice.target} lack the key column {name}, so all would be loaded a "
+                    "second time, and nothing was written; if it was renamed, give it its old name with "
+                    "`rename`"
+                )
+        if found.changed_readings and not choice.drops_absent_rows:
+            self._check_not_read_twice(merge, stage)
+        if choice.task.is_derived and self._cursor and not (choice.key or choice.drops_absent_rows):
+            self._check_rows_only_come(merge, stage, self._cursor)
+        if found.is_from_first_release and not choice.drops_absent_rows and not self._source.hashes_rows:
+            self._check_spaces_read_alike(stage)
+
+    def _check_rows_only_come(self, merge: Differences, stage: Table, cursor: Column) -> None:
+        """A row of a materialized query that changes in place, as a sum does, would stand twice."""
+        _, new = merge.count_surplus(stage, self._identity(stage), cursor)
+        if new and new > merge.count_surplus(stage, [stage.require(cursor.name)], cursor)[1]:
+            raise TaskError(
+                f"rows of {self._choice.target} have changed, and without a key each would stand twice, so "
+                "nothing was written; name the columns that identify a row with `key:`"
+            )
+
+    def _check_spaces_read_alike(self, stage: Table) -> None:
+        """Release 0.1.0 kept the space that follows each delimiter in some CSV files."""
+        identity = stage.key_columns if self._is_by_key else self._identity(stage)
+        for column in (
+            column for column in identity if column.type.kind is Kind.TEXT and not column.is_opaque
+        ):
+            name = self._db.quote(column.name)
+            is_spaced, is_not = (f"{name} LIKE ' %'",), (f"{name} NOT LIKE ' %'",)
+            table = Selection(self._target, ())
+            if (
+                self._db.count(table.where(*is_spaced))
+                and not self._db.count(table.where(*is_not))
+                and self._db.count(Selection(stage, (), is_not))
+            ):
+                raise TaskError(
+                    f"each value in column {column.name} of {self._choice.target} starts with a space that "
+                    "is no longer read, so its rows would be added again, and nothing was written; trim "
+                    "the column"
+                )
+
+    def _check_not_read_twice(self, merge: Differences, stage: Table) -> None:
+        """A table that keeps its old rows would get a second row for each that now reads otherwise."""
+        identity = stage.key_columns if self._is_by_key else self._identity(stage)
+        if all(column.type.kind in INTEGER_DIGITS for column in identity):
+            return
+        moves_times = not {"timezone", "CSV options"}.isdisjoint(self._found.changed_readings)
+        is_time = self._cursor and self._cursor.type.kind in MOMENTS
+        if all(merge.count_surplus(stage, identity, None if is_time and moves_times else self._cursor)):
+            raise TaskError(
+                f"{self._choice.target} keeps rows that the source no longer has, and they cannot be told "
+                "from rows that the changed options now read otherwise, so nothing was written; load into "
+                "another table with `to:`, or replace its rows by running with --full --allow-deletes"
+            )
+
+    def _check_slice(self, stage: Table) -> None:
+        """A load of one slice must leave the others as they are."""
+        choice, shown = self._choice, ", ".join(map(str, self._choice.partition))
+        outside = is_untrue(" AND ".join(f"({condition})" for condition in self._slice))
+        if self._db.count(Selection(stage, (), (outside,))):
+            raise TaskError(
+                f"{choice.target}: rows of the source's slice {shown} would lie outside that slice here, "
+                "since their values are converted; partition by a column that is copied as it is"
+            )
+        # Only the key of a single source table proves that a row in another slice is the same row.
+        may_repeat = not choice.is_key_sure or self._found.has_many_sources
+        if self._is_by_key and may_repeat and self._found.has_rows:
+            elsewhere = Differences(self._db, self._target, self._fitted.markers, (outside,))
+            if elsewhere.count_absent(stage) < elsewhere.live_rows():
+                raise TaskError(
+                    f"{choice.target}: keys of the slice {shown} stand in other slices too, and would "
+                    "overwrite them; add the partition's columns to `key`. If the rows have moved, load "
+                    "their former slice again first"
+                )
+
+    def _write_by_key(self, merge: Differences, stage: Table, all_keys: Table | None) -> None:
+        found, changes = self._found, self.changes
+        if found.former_key:
+            merge.fill_key(stage, found.former_key)
+        # Rows go before others come, since a new row may take over a unique value.
+        references = () if any(self._fitted.markers) else found.references
+        own_references = [reference for reference in references if reference.child == reference.parent]
+        if all_keys and found.has_rows:
+            changes.removed += (removed := merge.remove_absent(all_keys, sparing=references))
+            if removed or references:
+                changes.before = self._whole.live_rows() + removed
+        if self._fitted.former_marker and self._choice.mode is not Mode.HISTORY:
+            merge.unmark(stage, self._fitted.former_marker)
+        if self._choice.mode is Mode.HISTORY:
+            changes.updated, changes.added = merge.add_versions(stage, self._time_of_change)
+        elif own_references:
+            changes.added = self._insert_parents_first(merge, stage, own_references)
+            changes.updated = merge.update(stage)  # Second, since a changed row may point at a new one.
+        elif not found.has_rows:
+            changes.added = merge.insert(stage)
+        else:
+            changes.updated = merge.update(stage)
+            changes.added = merge.insert_absent(stage)
+        if not (all_keys and found.has_rows and references):
+            return
+        while (
+            own_references
+            and self._is_checked_by_row
+            and (removed := merge.remove_absent(all_keys, references))
+        ):
+            changes.removed += removed
+        if found.awaits_children:
+            changes.postponed = merge.count_absent(all_keys)
+            return
+        # A cascade would take rows that the child's own load has kept, or has yet to point elsewhere.
+        guarded = [
+            reference
+            for reference in references
+            if reference.cascades
+            and reference.child in found.loaded_children
+            and reference not in own_references
+        ]
+        changes.removed += merge.remove_absent(all_keys, sparing=guarded)
+        if guarded and merge.count_absent(all_keys):
+            raise TaskError(
+                f"rows that {self._choice.target} must lose are referenced from {guarded[0].child}, and "
+                "deleting them would cascade there, so nothing was written; load both tables in one run, "
+                "parents first, and with the same `deletes`"
+            )
+
+    @property
+    def _time_of_change(self) -> Column | None:
+        return self._cursor if self._cursor and self._cursor.type.kind in MOMENTS else None
+
+    @property
+    def _is_checked_by_row(self) -> bool:
+        """Whether a foreign key is checked after each row, and not at the statement's end."""
+        return self._db.dialect != "postgres"
+
+    def _insert_parents_first(
+        self, merge: Differences, stage: Table, references: Sequence[ForeignKey]
+    ) -> int:
+        added = 0
+        while self._is_checked_by_row and (generation := merge.insert_absent(stage, references)):
+            added += generation
+        return added + merge.insert_absent(stage)
+
+    def _write_without_key(self, merge: Differences, stage: Table) -> None:
+        choice, found, changes = self._choice, self._found, self.changes
+        if not found.has_rows or (choice.mode is Mode.APPEND and not (choice.cursor or choice.partition)):
+            changes.added = merge.insert(stage)
+        elif not choice.drops_absent_rows:
+            changes.added = merge.append_new(stage, self._identity(stage), self._cursor)
+            if (
+                found.changed_readings
+                and self._cursor
+                and stage.key
+                and not merge.has_repeats(stage, found.identity)
+            ):
+                changes.updated = merge.restore_versions(stage, self._cursor)
+        else:
+            changes.removed, changes.added = merge.count_surplus(stage, stage.columns)
+            if changes.removed and changes.added and found.references:
+                raise TaskError(
+                    f"{found.references[0].child} references {choice.target}, and without a key a changed "
+                    "row would be deleted and added anew, so nothing was written; name its key with `key:`"
+                )
+            if changes.removed:
+                changes.before = self._whole.live_rows()
+                merge.remove_surplus(stage, changes.removed, found.existing)
+            if changes.removed or changes.added:
+                merge.append_new(stage, stage.columns, None)
+
+    def _identity(self, stage: Table) -> Sequence[Column]:
+        return [stage.require(name) for name in self._found.identity] or stage.columns
+
+
+@contextmanager
+def _with_remedies() -> Iterator[None]:
+    """For a table's own constraints, which rows that are valid together may break on their way in."""
+    try:
+        yield
+    except Exception as error:  # Each driver has errors of its own.
+        message = str(error).strip()
+        if _FOREIGN_KEY.search(message):
+            remedy = "load the referenced table first, in the same job. Of foreign keys in a cycle, drop one"
+        elif _UNIQUE.search(message):
+            remedy = (
+                "drop that constraint from the destination or, if rows only swap values, make it DEFERRABLE"
+            )
+        else:
+            raise
+        raise TaskError(f"{message}; {remedy}") from None

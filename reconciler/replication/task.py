@@ -1,0 +1,189 @@
+"""The `table` task: the load of one table, or a wildcard's listing of those that it stands for."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.ledger import Owner
+from reconciler.connectors.session import Outcome, Part, Progress, Session
+from reconciler.connectors.tables import StaleSnapshot, until_guessed_right
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.model.resources.connections import public_options
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.replication.job_loads import POSTPONED, job_loads
+from reconciler.replication.job_tables import TableLoad, is_asked_for, is_named, loads_of, target_of
+from reconciler.replication.load import departures
+from reconciler.replication.load.load import Load, Loaded, Surroundings
+from reconciler.replication.selection import Choice, choose, digest
+from reconciler.replication.transfer.transfer import Transfer, needs_arrow
+from reconciler.sql.names import TableName
+
+T = TypeVar("T")
+
+_MOST_SNAPSHOTS = 20
+
+
+def replicate(task: Replicate, name: str, session: Session, progress: Progress) -> Outcome:
+    if task.is_wildcard:
+        return from_a_sound_snapshot(
+            partial(_expand, task.over(session.job.defaults), name, session), session
+        )
+    return replicate_table(TableLoad(name, task.over(session.job.defaults)), session, progress)
+
+
+def _expand(wildcard: Replicate, name: str, session: Session) -> Outcome:
+    """Gives each of a wildcard's tables a task of its own, and warns of those that have left the source."""
+    job = job_loads(session)
+    with _source(wildcard, session) as source, _destination(wildcard, session) as destination:
+        if session.writes_unseen_by(source):
+            _renew_snapshot(source, session)
+        loads = loads_of(name, wildcard, source, session)
+        job.check(loads, source, destination)
+        loads = job.parents_first(loads, destination)
+        departed = dict(departures.departed_tables(name, wildcard, job.every(), destination, session))
+        warnings = [departures.table_warning(table) for table in departed]
+        departures.refuse_if_asked(wildcard, warnings)
+        fresh = [table for table, state in departed.items() if not state.has_departed]
+        for table in fresh:
+            departures.note_departure(table, destination)
+    known = [*session.job.named_tasks, *(load.name for load in job.every())]
+    for asked in session.options.tasks:
+        if asked not in known and wildcard.may_find(asked):
+            raise TaskError(f"it finds no table '{asked}'{did_you_mean(asked, known)}")
+    parts = [
+        Part(load.name, partial(replicate_table, load, session))
+        for load in loads
+        if is_asked_for(load, session)
+    ]
+    report = {"parts": len(parts)} | _warn(warnings, list(map(departures.table_warning, fresh)), session)
+    return Outcome(0, report=json.dumps(report), parts=parts)
+
+
+def replicate_table(load: TableLoad, session: Session, progress: Progress) -> Outcome:
+    if session.reseeding and is_named(load.task, session.reseeding, session):
+        session.log("info", f"{target_of(load.task, session)}: left to the run that is reseeding it")
+        loaded = Loaded(read="by the run that is reseeding it")
+    else:
+        loaded = from_a_sound_snapshot(partial(_connect_and_load, load, session, progress), session)
+    counts = {"added": loaded.added, "updated": loaded.updated, "removed": loaded.removed}
+    summary = ", ".join(f"{number:,} {what}" for what, number in counts.items())
+    session.log("info", f"{target_of(load.task, session)}: {summary}; read {loaded.read}")
+    report: dict[str, object] = {**counts, "read": loaded.read} | _warn(loaded.warnings, loaded.news, session)
+    if loaded.has_postponed_deletes:
+        report[POSTPONED] = True
+    rows = loaded.rows
+    for parent in job_loads(session).end(load):
+        removed = from_a_sound_snapshot(partial(_connect_and_load, parent, session, progress), session).rows
+        target = target_of(parent.task, session)
+        session.log("info", f"{target}: {removed:,} removed, now that no loaded table references them")
+        rows += removed
+    return Outcome(rows, report=json.dumps(report))
+
+
+def _warn(warnings: list[str], news: list[str], session: Session) -> dict[str, list[str]]:
+    """Logs the warnings. Returns the part of a report from which `status` and the notices take them."""
+    for warning in warnings:
+        session.log("warning", warning)
+    return {name: texts for name, texts in (("warnings", warnings), ("newWarnings", news)) if texts}
+
+
+def from_a_sound_snapshot(work: Callable[[], T], session: Session) -> T:
+    """Starts the work again for as long as it finds a table that its snapshot is too old to read."""
+    for _ in range(_MOST_SNAPSHOTS):
+        try:
+            return work()
+        except StaleSnapshot as stale:
+            cause = str(stale)
+            session.log("warning", f"{cause} after the job's snapshot began; reading it from a new one")
+            session.end_snapshot()
+    raise TaskError(f"{cause} each of the {_MOST_SNAPSHOTS} times that we began to read it")
+
+
+def _connect_and_load(load: TableLoad, session: Session, progress: Progress) -> Loaded:
+    def attempt() -> Loaded:
+        with _destination(load.task, session) as destination:
+            return _load(load, source, destination, session, progress)
+
+    with _source(load.task, session) as source:
+        if _reads_what_was_written(load.task, source, session):
+            _renew_snapshot(source, session)
+        with _destination(load.task, session) as destination:
+            job_loads(session).check([load], source, destination)
+        source.read_files_as(load.task.csv)
+        return until_guessed_right(attempt)
+
+
+@contextmanager
+def _source(task: Replicate, session: Session) -> Iterator[Connector]:
+    """Within the job's snapshot."""
+    with session.turn_at_source(), session.connection("source", needs_arrow(task, session)) as source:
+        session.join_snapshot(source)
+        yield source
+        source.release_tables()
+
+
+@contextmanager
+def _destination(task: Replicate, session: Session) -> Iterator[Connector]:
+    with session.connection("destination", needs_arrow(task, session)) as destination:
+        destination.watchdog.limit = task.statement_timeout or 0
+        yield destination
+
+
+def _load(
+    load: TableLoad, source: Connector, destination: Connector, session: Session, progress: Progress
+) -> Loaded:
+    task, job = load.task, job_loads(session)
+    choice = aimed(choose(task, source, session), source, destination)
+    if (task.start or task.window) and not (choice.cursor and not choice.cursor.type.is_exact_number):
+        session.log(
+            "warning", f"{choice.target}: `start` and `window` are unused without a cursor that is a time"
+        )
+    is_one_file = source.dialect == "sqlite" and source.place() == destination.place()
+    if is_one_file:
+        source.end_snapshot()  # One file, one connection: a second would wait for the first for ever.
+    reader = destination if is_one_file else source
+    children = job.awaited_children(load, destination)
+    references = job.references(choice.target, destination)
+    around = Surroundings(
+        owner=Owner(session.job.key.label, load.name),
+        wildcard=load.wildcard,
+        siblings=job.siblings(choice.target, destination),
+        origin=digest([source.hold(choice.selection), public_options(session.address("source").url)]),
+        references=references,
+        loaded_children=[key.child for key in references if job.siblings(key.child, destination)],
+        awaits_children=bool(children),
+    )
+    loaded = Load(choice, around, Transfer(task, reader, destination, session, progress), session).run()
+    if loaded.has_postponed_deletes:
+        job.postpone(load, children)
+    session.note_write(destination, choice.target.name)
+    return loaded
+
+
+def _reads_what_was_written(task: Replicate, source: Connector, session: Session) -> bool:
+    """Whether the task may read a table that an earlier load wrote in the source's own database."""
+    written = session.writes_unseen_by(source)
+    if not written or task.query:
+        return bool(written)
+    name = TableName.parse(session.variables.expand(task.table or ""))
+    table = None if name.name.casefold() in written else source.find(name)
+    return table is None or table.is_view or table.name.name.casefold() in written
+
+
+def _renew_snapshot(source: Connector, session: Session) -> None:
+    source.end_snapshot()
+    session.end_snapshot()
+    session.join_snapshot(source)
+
+
+def aimed(choice: Choice, source: Connector, destination: Connector) -> Choice:
+    """With the target's name as the destination spells it. Refuses a copy of a table onto itself."""
+    table, target = choice.selection.table, destination.locate(choice.target)
+    if source.place() == destination.place():
+        read = table.reads if table.query else (table.name,)
+        if destination.resolve(target) in (source.resolve(source.locate(name)) for name in read):
+            raise TaskError(f"{target} would be copied onto itself; write to another table with `to:`")
+    return choice._replace(target=target)

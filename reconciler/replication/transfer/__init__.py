@@ -1,0 +1,1 @@
+"""Moves rows from one connection to another."""

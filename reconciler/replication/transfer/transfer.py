@@ -1,0 +1,91 @@
+"""Moves a selection's rows into a table: through the Arrow pipeline, or between PostgreSQLs as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Protocol, runtime_checkable
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.script_settings import check_no_value_was_made_up
+from reconciler.connectors.session import Progress, Session
+from reconciler.connectors.tables import STAGE, Selection, Table
+from reconciler.model.tasks.replicate import Replicate, Unfit
+from reconciler.replication.drift import Pair
+from reconciler.sql.names import TableName
+
+
+@runtime_checkable
+class Relay(Protocol):
+    def relay(
+        self, source: Connector, selection: Selection, table: Table, moved: Callable[[int], None]
+    ) -> None: ...
+
+
+def needs_arrow(task: Replicate, session: Session) -> bool:
+    """Bytes can pass through only where no value is to be converted, checked or counted into batches."""
+    is_converted = task.types or task.timezone or task.truncate_text or task.unfit not in (None, Unfit.FAIL)
+    is_postgres = session.address("source").is_postgres and session.address("destination").is_postgres
+    return bool(is_converted or task.alter_schema is False or task.batch_size or not is_postgres)
+
+
+class Transfer:
+    def __init__(
+        self, task: Replicate, source: Connector, destination: Connector, session: Session, progress: Progress
+    ) -> None:
+        self.source, self.destination = source, destination
+        self._task, self._session, self._progress = task, session, progress
+        self._rows = 0
+
+    @contextmanager
+    def staged(
+        self, selection: Selection, pairs: Sequence[Pair], target: Table, name: TableName = STAGE
+    ) -> Iterator[tuple[Table, int]]:
+        """A stage with the selection's rows, and their number."""
+        stage = self.destination.create_stage(
+            target._replace(columns=tuple(pair.target for pair in pairs)), name
+        )
+        if rows := self.copy(selection, pairs, stage, target):
+            self.destination.prepare_stage(stage)
+        yield stage, rows
+        self.destination.drop_stage(stage)
+
+    def copy(self, selection: Selection, pairs: Sequence[Pair], table: Table, target: Table) -> int:
+        """Fills `table`, which is `target` or stands in for it. Returns the number of rows."""
+        selection = selection._replace(columns=[pair.source for pair in pairs])
+        before, log = self._rows, self._session.log
+
+        def moved(rows: int) -> None:
+            self._rows += rows
+            self.destination.watchdog.restart()
+            self._session.check_not_stopped()
+            total = None if selection.conditions else selection.table.estimate
+            self._progress(str(target.name), self._rows, total and max(before + total, self._rows))
+            log("debug", f"{target.name}: wrote a batch of {rows:,} rows")
+
+        self._progress(str(target.name), before, None)
+        log("debug", f"{target.name}: reading {' AND '.join(selection.conditions) or 'all rows'}")
+        with self.destination.watchdog, self._explaining(selection):
+            if isinstance(self.destination, Relay):
+                self.destination.relay(self.source, selection, table, moved)
+            else:
+                from reconciler.replication.transfer.casting import Caster
+                from reconciler.replication.transfer.pipeline import pump
+
+                cast = Caster(self._task, target, pairs, self.destination.limits)
+                write = partial(self.destination.append, table)
+                pump(self.source, selection, cast, write, self._task.batch_size, moved)
+                if self._task.dialect not in (None, self.source.dialect):
+                    check_no_value_was_made_up(self.source)
+                for note, count in cast.notes.items():
+                    log("warning", f"{target.name}.{note}: {count:,}")
+        return self._rows - before
+
+    @contextmanager
+    def _explaining(self, selection: Selection) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each driver has errors of its own.
+            self.source.explain_failure(error, selection)
+            raise

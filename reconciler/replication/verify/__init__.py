@@ -1,0 +1,1 @@
+"""Compares loaded tables with their sources, and repairs them."""

@@ -1,0 +1,84 @@
+"""A comparison that goes on to write the rows that differ."""
+
+from dataclasses import replace
+
+from reconciler.connectors.ledger import Ledger
+from reconciler.connectors.tables import Table
+from reconciler.errors import TaskError
+from reconciler.model.tasks.replicate import Mode
+from reconciler.model.tasks.table_tasks import Verify
+from reconciler.model.tasks.verification import Depth
+from reconciler.replication.job_tables import declared_loads
+from reconciler.replication.load import guards
+from reconciler.replication.load.differences import Differences
+from reconciler.replication.load.merging import Merge
+from reconciler.replication.verify.comparison import Comparison, Facts
+
+
+class Repair(Comparison):
+    def run(self) -> Facts:
+        """In a transaction that keeps loads of the table out."""
+        with self._compared() as (facts, merge, stage, unmatched):
+            if not (stage and (facts["has_discrepancies"] or facts["pending_deletes"])):
+                return facts
+            surplus = facts["extra"] + facts["pending_deletes"]
+            self._check_is_allowed(facts["destination_count"], removed=surplus, added=unmatched)
+            if self._is_by_key:
+                repaired = merge.remove_absent(stage) if surplus and not self._looks_beyond_period else 0
+                repaired += self._write_by_key(merge, stage)
+            else:  # A changed row is one of each.
+                repaired = max(surplus, unmatched) + self._write_without_key(merge, stage, surplus)
+        if surplus and self._looks_beyond_period:
+            with self._source_keys() as keys:
+                repaired += merge.remove_absent(keys)
+        self._note_keys(are_changed=bool(surplus or unmatched))
+        return facts | {"repaired": repaired}
+
+    def _check_is_allowed(self, before: int, *, removed: int, added: int) -> None:
+        """A task that only checks may repair what one other task loads, since it names its own source."""
+        owner = self._owner
+        is_checker = isinstance(self._session.job.named_tasks.get(owner.task), Verify) or not any(
+            declared_loads(self._session)
+        )
+        is_outdated = self._is_redefined and not is_checker
+        if not (is_checker and self._is_sole_load) and self._db.has_rows(self._existing):
+            own, _ = guards.claim(self._choice, owner, self._entries, self._session, self._siblings())
+            is_outdated |= bool(own and not self._saved and not self._choice.partition)
+        if self._needs_altering or is_outdated:
+            raise TaskError("the task or the source has changed since the last load; run the job first")
+        if not self._session.options.allow_deletes:
+            guards.check_losses(self._choice, before=before, removed=removed, added=added)
+
+    def _siblings(self) -> list[str]:
+        """The job's tasks that have an entry for the table, but for a wildcard's from release 0.1.0."""
+        loads = dict(declared_loads(self._session))
+        return [
+            owner.task
+            for owner, state in self._entries.items()
+            if state.wildcard in loads or (owner.task in loads and not loads[owner.task].is_wildcard)
+        ]
+
+    def _write_by_key(self, merge: Merge, stage: Table) -> int:
+        if self._choice.mode is Mode.HISTORY:
+            return sum(merge.add_versions(stage, None))
+        if self._checks.compare is Depth.KEYS and not self._markers.deleted:
+            return merge.insert_absent(stage)
+        return merge.update(stage) + merge.insert_absent(stage)
+
+    def _write_without_key(self, merge: Differences, stage: Table, surplus: int) -> int:
+        """Returns how many appended rows got their values back."""
+        if surplus:
+            merge.remove_surplus(stage, surplus, self._existing)
+        merge.append_new(stage, self._identity(stage), None)
+        versions = self._versions(merge, stage)
+        return merge.restore_versions(*versions) if versions else 0
+
+    def _note_keys(self, are_changed: bool) -> None:
+        """A repair of a part may leave rows that someone added, so then the next load takes the tally."""
+        keys = self._tally() if self._saved and self._choice.is_tallied and self._is_whole else None
+        entries = {
+            owner: replace(state, keys=keys if state is self._saved else None)
+            for owner, state in self._entries.items()
+        }
+        if (keys or are_changed) and entries != self._entries:
+            Ledger(self._db, self._choice.target).write(entries)

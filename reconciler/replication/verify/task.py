@@ -1,0 +1,220 @@
+"""The `verify` task, and the reseeding of single tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.ledger import Owner
+from reconciler.connectors.session import Outcome, Progress, Session
+from reconciler.connectors.tables import until_guessed_right
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.model.tasks.replicate import Mode, Replicate
+from reconciler.model.tasks.table_tasks import Verify
+from reconciler.model.tasks.verification import Checks, Depth, Findings, TableReport
+from reconciler.replication.checking import is_yet_to_be_made
+from reconciler.replication.cursors import Cursor
+from reconciler.replication.job_tables import (
+    TableLoad,
+    declared_loads,
+    is_among,
+    is_named_in_full,
+    loads_of,
+    target_of,
+)
+from reconciler.replication.load.departures import departed_tables, table_warning
+from reconciler.replication.selection import Choice, choose
+from reconciler.replication.task import aimed, from_a_sound_snapshot, replicate_table
+from reconciler.replication.transfer.transfer import Transfer, needs_arrow
+from reconciler.replication.verify.comparison import Comparison, Facts
+from reconciler.replication.verify.repairing import Repair
+from reconciler.sql.names import TableName
+from reconciler.timing.instants import SECOND
+
+
+def verify(task: Verify, name: str, session: Session, progress: Progress) -> Outcome:
+    session.end_snapshot()
+    if task.against:
+        subjects = [TableLoad(name, task.against.over(session.job.defaults))]
+    else:
+        subjects = _subjects(task.verify, session)
+
+    def check(subject: TableLoad, is_quick: bool = False) -> TableReport | None:
+        return _Check(subject, task, session, progress).report(is_quick)
+
+    found = _each(lambda subject: check(subject, task.quick), subjects, task.parallel_tables)
+    reports = {index: report for index, report in enumerate(found) if report}
+    for _ in range(task.recounts if task.compare is Depth.COUNTS else 0):
+        if suspects := [index for index, report in reports.items() if report.has_discrepancies]:
+            _pause(task.delay / SECOND, session)
+            again = _each(check, [subjects[index] for index in suspects], task.parallel_tables)
+            reports |= {index: report for index, report in zip(suspects, again, strict=True) if report}
+    session.check_not_stopped()
+    tables = [*reports.values(), *(() if task.against else _departed(task.verify, session))]
+    for table in tables:
+        for warning in table.warnings:
+            session.log("warning", warning)
+        mended = table.repaired is not None and f"rows repaired: {table.repaired:,}"
+        session.log(
+            "warning" if table.fault else "info",
+            f"{table.name}: {table.fault or mended or 'no discrepancies'}",
+        )
+    faults = "; ".join(f"{table.name}: {table.fault}" for table in tables if table.fault)
+    changed = sum(table.repaired or 0 for table in tables)
+    return Outcome(changed, report=Findings(tables=tables).model_dump_json(), error=faults or None)
+
+
+def reseed(names: Sequence[str], session: Session, progress: Progress) -> Outcome:
+    """Loads tables in full, whatever their cursors say."""
+    subjects = _subjects(names, session)
+    for _, task, _ in subjects:
+        if task.mode is Mode.APPEND and not task.cursors:
+            raise TaskError(f"{target_of(task, session)} would get all its rows again; use `verify --repair`")
+    return Outcome(sum(replicate_table(load, session, progress).rows or 0 for load in subjects))
+
+
+def _subjects(names: Sequence[str], session: Session) -> list[TableLoad]:
+    every = _every_load(session)
+    has_loads = any(declared_loads(session))
+    for name in names:
+        if any(is_named_in_full(subject.task, name, session) for subject in every):
+            continue
+        if has_loads or "*" in name:
+            hint = did_you_mean(name, [str(target_of(subject.task, session)) for subject in every])
+            raise TaskError(f"{session.job.key} loads no table '{name}'{hint}")
+        # A job that only checks: the table has the same name on both sides.
+        every.append(TableLoad(name, Replicate(table=name).over(session.job.defaults)))
+    return [
+        subject for subject in every if any(is_named_in_full(subject.task, name, session) for name in names)
+    ]
+
+
+def _every_load(session: Session) -> list[TableLoad]:
+    with session.connection("source") as source:
+        return [
+            load for name, task in declared_loads(session) for load in loads_of(name, task, source, session)
+        ]
+
+
+def _departed(names: Sequence[str], session: Session) -> Iterator[TableReport]:
+    """A report for each table that a wildcard once filled, and that the source no longer has."""
+    wildcards = [(name, task) for name, task in declared_loads(session) if task.is_wildcard]
+    if not wildcards or is_yet_to_be_made(session.address("destination")):
+        return
+    every, wanted = _every_load(session), [TableName.parse(name) for name in names]
+    with session.connection("destination") as destination:
+        for name, task in wildcards:
+            for table, state in departed_tables(
+                name, task.over(session.job.defaults), every, destination, session
+            ):
+                if is_among(table, wanted):
+                    source = state.source_table or table.name
+                    yield TableReport(name=str(table), source=source, warnings=[table_warning(table)])
+
+
+def _each(
+    check: Callable[[TableLoad], TableReport | None], subjects: Sequence[TableLoad], width: int
+) -> list[TableReport | None]:
+    with ThreadPoolExecutor(width) as pool:
+        return list(pool.map(check, subjects))
+
+
+def _pause(seconds: float, session: Session) -> None:
+    stopped = Event()
+    with session.on_stop(stopped.set):
+        stopped.wait(seconds)
+
+
+class _Check:
+    def __init__(self, subject: TableLoad, checks: Checks, session: Session, progress: Progress) -> None:
+        self._load, self._task = subject, subject.task
+        self._owner = Owner(session.job.key.label, subject.name)
+        self._checks, self._session, self._progress = checks, session, progress
+        self._with_arrow = checks.compare is not Depth.COUNTS and needs_arrow(self._task, session)
+
+    def report(self, is_quick: bool) -> TableReport | None:
+        """None for a table that was not asked for. One table's error does not end the others' checks."""
+        task, session = self._task, self._session
+        facts: Facts = {
+            "name": str(target_of(task, session)),
+            "source": task.table or "",
+            "is_query": not task.table,
+        }
+        try:
+            found = from_a_sound_snapshot(lambda: self._connect_and_compare(is_quick), session)
+            if found is None:
+                return None
+            if self._checks.repair and found.pop("is_absent", False):
+                found["repaired"] = replicate_table(self._load, session, self._progress).rows
+                session.end_snapshot()
+        except Exception as error:  # Each driver has errors of its own.
+            found = {"error": session.variables.redact(str(error).strip())}
+        return TableReport(**facts, **found)
+
+    def _connect_and_compare(self, is_quick: bool) -> Facts | None:
+        with self._session.connection("source", self._with_arrow) as source:
+            source.end_snapshot()
+            source.read_files_as(self._task.csv)
+            return until_guessed_right(lambda: self._compare(source, is_quick))
+
+    def _compare(self, source: Connector, is_quick: bool) -> Facts | None:
+        session, checks = self._session, self._checks
+        choice = choose(self._task, source, session)
+        if choice.key and checks.keyless_only:
+            return None
+        facts = {"has_key": bool(choice.key), "change_tracking": bool(choice.cursor) or choice.is_diff}
+        if is_yet_to_be_made(session.address("destination")):
+            with _snapshot(source, choice, True):
+                return facts | self._all_missing(choice, source)
+        with session.connection("destination", self._with_arrow) as destination:
+            destination.watchdog.limit = self._task.statement_timeout or 0
+            choice = aimed(choice, source, destination)
+            is_one_file = source.dialect == "sqlite" and source.place() == destination.place()
+            transfer = Transfer(
+                self._task, destination if is_one_file else source, destination, session, self._progress
+            )
+            if checks.compare is Depth.COUNTS:
+                with destination.looking_at(choice.target), _snapshot(source, choice, not is_one_file):
+                    return facts | self._found(choice, transfer, is_quick)
+            with destination.writing(choice.target) as writing, _snapshot(source, choice, not is_one_file):
+                found = self._found(choice, transfer, is_quick)
+                writing.is_changed = bool(found.get("repaired"))
+                writing.only_looked = not writing.is_changed
+                session.check_not_stopped()
+        return facts | found
+
+    def _found(self, choice: Choice, transfer: Transfer, is_quick: bool) -> Facts:
+        checks, existing = self._checks, transfer.destination.describe(choice.target)
+        if not existing:
+            return self._all_missing(choice, transfer.source)
+        if checks.repair:
+            repair = Repair(choice, self._owner, existing, checks, transfer, self._session)
+            return repair.run() | {"warnings": repair.warnings}
+        comparison = Comparison(choice, self._owner, existing, checks, transfer, self._session)
+        found = comparison.counts(is_quick) if checks.compare is Depth.COUNTS else comparison.content()
+        return found | {"warnings": comparison.warnings}
+
+    def _all_missing(self, choice: Choice, source: Connector) -> Facts:
+        count = source.count(Cursor(choice, source).selection if choice.cursor else choice.selection)
+        if self._checks.source_only:
+            return {"source_count": count}
+        rows = {} if self._checks.compare is Depth.COUNTS else {"missing": count, "extra": 0, "different": 0}
+        return rows | {
+            "source_count": count,
+            "destination_count": 0,
+            "has_discrepancies": True,
+            "is_absent": True,
+        }
+
+
+@contextmanager
+def _snapshot(source: Connector, choice: Choice, is_needed: bool) -> Iterator[None]:
+    """Taken once loads are locked out. An older one would undo what a load has written since."""
+    if is_needed:
+        source.begin_snapshot(None)
+        source.in_snapshot = True
+    source.hold(choice.selection)
+    yield
+    source.check_snapshot()
+    source.end_snapshot()

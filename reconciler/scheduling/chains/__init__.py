@@ -1,0 +1,1 @@
+"""Schedules that wait for the results of other jobs."""

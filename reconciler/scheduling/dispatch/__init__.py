@@ -1,0 +1,1 @@
+"""From a waiting run to an order in a worker's hands."""

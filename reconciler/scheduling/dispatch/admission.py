@@ -1,0 +1,229 @@
+"""Decides which waiting runs start now, and writes their orders."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from reconciler.errors import Forbidden, NotFound
+from reconciler.model.canvas.obstacles import CannotRun
+from reconciler.model.resources.queues import Requirement
+from reconciler.model.resources.resource import Key
+from reconciler.model.runs import ASIDE, Order, Status, TaskResult, Trigger
+from reconciler.scheduling.dispatch.locks import lock_names
+from reconciler.scheduling.dispatch.orders import order_for
+from reconciler.scheduling.dispatch.permissions import check_rights
+from reconciler.scheduling.dispatch.placement import Placement, Unplaced
+from reconciler.scheduling.dispatch.setup import UNEXPECTED, Setup, job_of, setup_for
+from reconciler.scheduling.enqueue import CALLS
+from reconciler.scheduling.health import last_fresh_at
+from reconciler.scheduling.notices import slot_missed
+from reconciler.scheduling.results import cancel, conclude
+from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.store.database import Row
+from reconciler.store.execution import runs
+from reconciler.timing.instants import Instant, format_duration
+
+_CALLS_PER_TICK = 1000
+_FIRST_PAGE = 16
+
+
+class Admission:
+    """Limits are counted from the runs that are running, so a run that dies cannot keep a slot."""
+
+    def __init__(
+        self,
+        turn: Turn,
+        runner: str,
+        root_of: Callable[[str | None], str],
+        batch: str | None,
+        placement: Placement | None,
+    ) -> None:
+        self.turn = turn
+        self.runner = runner
+        self.root_of = root_of
+        self.batch = batch
+        self.placement = placement
+        self.orders: list[Order] = []
+        self.deadlines: list[Instant] = []
+        """When runs that are held now will be given up."""
+        self._in_queue: Counter[str] = Counter()
+        self._of_job: dict[int, list[int]] = {}
+        self._aside: list[Row] = []
+        self._holders: dict[str, int] = {}
+        self._has_given_up = False
+        self._full_jobs: set[int] = set()
+        """The jobs that have as many runs going as they may."""
+
+    def admit(self, running: list[Row]) -> None:
+        for run in running:
+            if not (run.child_id and self._has_ended(run)):
+                self._occupy(run, json.loads(run.locks) if run.locks else ())
+        callers = any(run.child_id for run in running)
+        for queue, limit in (
+            self.turn.catalog.queues() | ({CALLS: _CALLS_PER_TICK} if callers else {})
+        ).items():
+            if self._has_room(queue, limit):
+                for run in runs.ready(
+                    self.turn.tx,
+                    queue,
+                    self.turn.horizon,
+                    min(limit - self._in_queue[queue], _FIRST_PAGE),
+                    self.batch,
+                ):
+                    # Ending one run can hand its window to another, which was read before that.
+                    self._consider(runs.get(self.turn.tx, run.id) if self._has_given_up else run)
+                    if not self._has_room(queue, limit):
+                        break
+
+    def _has_room(self, queue: str, limit: int) -> bool:
+        return self._in_queue[queue] < limit and not (self.placement and self.placement.is_full(queue))
+
+    def _runner_for(self, run: Row, setup: Setup) -> str | None:
+        try:
+            return self.placement.choose(run, setup) if self.placement else self.runner
+        except Unplaced as waiting:
+            self._explain(run, str(waiting))
+            return None
+
+    def _occupy(self, run: Row, locks: Any) -> None:
+        self._in_queue[run.queue] += 1
+        if run.trigger in ASIDE:
+            self._aside.append(run)
+        else:
+            self._of_job.setdefault(run.job_id, []).append(run.id)
+        self._holders.update(dict.fromkeys(locks, run.id))
+
+    def _consider(self, run: Row) -> None:
+        turn = self.turn
+        if run.job_id in self._full_jobs and self._only_waits_its_turn(run):
+            self._explain(run, "waiting for earlier runs of the same job")
+            return
+        try:
+            setup = setup_for(turn.catalog, run)
+            check_rights(turn.catalog, run, setup)
+        except (NotFound, Forbidden, CannotRun, *UNEXPECTED) as obstacle:
+            self._give_up(run, str(obstacle))
+            if run.schedule_id and not run.attempt:
+                slot_missed(turn, turn.catalog.by_id(run.job_id), run.schedule_id, run.due_at, str(obstacle))
+            return
+        if not turn.catalog.by_id(run.job_id).resource.enabled:
+            self._give_up(run, "the job is disabled")
+            return
+        locks = [] if run.parent_id else lock_names(setup.exclusive, self.root_of)
+        for key, requirement in self._stale_inputs(run, setup):
+            wanted = f"{key} to have succeeded within {format_duration(requirement.within)}"
+            if turn.now - run.queued_at >= requirement.wait:
+                waited = format_duration(requirement.wait)
+                stale = f"stale input: waited {waited} for {wanted}"
+                self._give_up(run, stale)
+                slot_missed(turn, setup.job, run.schedule_id, run.due_at, stale)
+            else:
+                self._explain(run, f"waiting for {wanted}", until=run.queued_at + requirement.wait)
+            return
+        if reason := self._in_the_way(run, setup, locks):
+            self._explain(run, reason)
+        elif runner := self._runner_for(run, setup):
+            self._start(run, setup, locks, runner)
+
+    def _only_waits_its_turn(self, run: Row) -> bool:
+        """Then it needs no closer look yet, which spares much where a job has hundreds of runs waiting."""
+        if run.trigger in ASIDE:
+            return False
+        owners = (self.turn.catalog.by_id(id_).resource for id_ in (run.job_id, run.schedule_id) if id_)
+        return not any(owner.requires for owner in owners)
+
+    def _give_up(self, run: Row, reason: str) -> None:
+        conclude(self.turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, reason)
+        self._has_given_up = True
+
+    def _stale_inputs(self, run: Row, setup: Setup) -> Iterator[tuple[Key, Requirement]]:
+        if run.attempt or run.trigger not in (Trigger.SCHEDULE, Trigger.CHAIN):
+            return
+        catalog = self.turn.catalog
+        for owner in (setup.job.resource, catalog.by_id(run.schedule_id).resource):
+            for requirement in owner.requires:
+                provider = catalog.find(key := owner.refer("Job", requirement.job))
+                fresh_at = last_fresh_at(self.turn, provider) if provider else None
+                if fresh_at is None or self.turn.now - fresh_at > requirement.within:
+                    yield key, requirement
+
+    def _in_the_way(self, run: Row, setup: Setup, locks: list[str]) -> str | None:
+        others = self._of_job.get(run.job_id, [])
+        most = setup.job.resource.max_parallel_runs
+        aside = [other.id for other in self._aside if other.job_id == run.job_id]
+        if (aside or run.trigger in ASIDE) and not setup.locks_tables:
+            others, most = [*aside, *others], 1
+        elif run.trigger in ASIDE:
+            others = []
+        if len(others) >= most:
+            if run.trigger not in ASIDE:
+                self._full_jobs.add(run.job_id)
+            return f"waiting for run {others[0]} of the same job"
+        for lock in locks:
+            if lock in self._holders:
+                return f"waiting for run {self._holders[lock]}, which has the same DuckDB file open"
+        return None
+
+    def _explain(self, run: Row, reason: str, until: Instant | None = None) -> None:
+        if run.reason != reason and run.status == Status.QUEUED:
+            runs.change(self.turn.tx, run.id, reason=reason)
+        self.deadlines += [until] if until else []
+
+    def _start(self, run: Row, setup: Setup, locks: list[str], runner: str) -> None:
+        turn = self.turn
+        revision = run.revision or turn.catalog.revision
+        started = {
+            "attempt": run.attempt + 1,
+            "started_at": max(turn.now, run.ready_at),
+            "revision": revision,
+            "runner": runner,
+        }
+        held = json.dumps(locks) if locks else None
+        runs.change(
+            turn.tx, run.id, status=Status.RUNNING.value, reason=None, ready_at=None, locks=held, **started
+        )
+        self._occupy(run, locks)
+        root = self.root_of(setup.job.source)
+        self.orders.append(
+            order_for(turn, run._replace(**started), setup, root, self._aside, is_first=not run.attempt)
+        )
+        turn.events.append(Event(run.id, setup.job.resource.key.label, Status.RUNNING))
+
+    def _has_ended(self, caller: Row) -> bool:
+        """Moves on a run that waits for the job that it called."""
+        turn, child = self.turn, runs.get(self.turn.tx, caller.child_id)
+        timeout = job_of(turn.catalog, caller).timeout
+        is_late = 0 < timeout <= turn.now - caller.started_at
+        stop = caller.cancel or (f"timed out after {format_duration(timeout)}" if is_late else None)
+        if child.ended_at is None:
+            if stop and not caller.cancel:
+                cancel(turn, caller, stop)
+        elif stop:
+            conclude(turn, caller, Status.INTERRUPTED, stop)
+            return True
+        elif self.batch in (None, caller.batch):
+            self._resume(caller, child)
+        return False
+
+    def _resume(self, caller: Row, child: Row) -> None:
+        turn, setup = self.turn, setup_for(self.turn.catalog, caller)
+        if runner := self._runner_for(caller, setup):
+            calling = (
+                task for _, task in runs.latest_tasks(turn.tx, caller.id) if task.status == Status.RUNNING
+            )
+            runs.save_tasks(turn.tx, caller, [self._result_of_call(task, child) for task in calling])
+            runs.change(turn.tx, caller.id, runner=runner, child_id=None, reason=None)
+            self.orders.append(
+                order_for(
+                    turn, caller._replace(runner=runner), setup, self.root_of(setup.job.source), self._aside
+                )
+            )
+
+    def _result_of_call(self, task: TaskResult, child: Row) -> TaskResult:
+        if child.status != Status.SUCCESS:
+            error = f"run {child.id} ended {child.status}: {child.reason}"
+            return task._replace(status=Status.FAILED.value, ended_at=child.ended_at, error=error)
+        rows = [done.rows for _, done in runs.latest_tasks(self.turn.tx, child.id) if not done.is_hook]
+        total = None if None in rows else sum(filter(None, rows))
+        return task._replace(status=Status.SUCCESS.value, ended_at=child.ended_at, rows=total)

@@ -1,0 +1,63 @@
+"""Writes the order for an attempt from its run's row, so that any machine of a cluster can."""
+
+from collections.abc import Iterable
+
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.runs import ASIDE, Order, RunOptions, Status, Trigger
+from reconciler.model.states import parent_in
+from reconciler.model.upkeep import UpkeepTask
+from reconciler.scheduling.dispatch.setup import Setup
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.store.database import Row
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.definitions.resources import by_id, read_blob
+from reconciler.store.execution import runs
+
+
+def order_for(
+    turn: Turn, run: Row, setup: Setup, root: str, running: Iterable[Row], is_first: bool = False
+) -> Order:
+    """`run` is as it stands once admitted. `is_first` spares looking for earlier results."""
+    job, timeout = setup.job, setup.job.resource.timeout
+    # Hooks run again with each attempt. Within one, which goes on after calling a job, nothing does.
+    settled = [
+        task
+        for attempt, task in (() if is_first else runs.latest_tasks(turn.tx, run.id))
+        if attempt == run.attempt or (task.status == Status.SUCCESS and not task.is_hook)
+    ]
+    return Order(
+        run.id,
+        run.attempt,
+        job.spec,
+        run.options,
+        root,
+        setup.urls,
+        {path: read_blob(turn.tx, digest) for path, digest in job.resource.contents.items()},
+        setup.variables,
+        run.due_at,
+        run.previous_due_at,
+        max(run.started_at + timeout - turn.now, 1) if timeout else 0,
+        settled,
+        [key.label for key in job.keys[1:]],
+        run.runner,
+        starts_at=run.started_at,
+        state=turn.tx.location if _needs_state(job) else "",
+        parent_spec=_parent_spec(turn, job),
+        reseeding=[
+            table
+            for other in running
+            if other.trigger == Trigger.RESEED and other.job_id == run.job_id and run.trigger not in ASIDE
+            for table in RunOptions.loads(other.options).reseed
+        ],
+    )
+
+
+def _needs_state(job: Entry[Runnable]) -> bool:
+    return job.id < 0 or any(type(task) is UpkeepTask for _, task in job.resource.all_tasks())
+
+
+def _parent_spec(turn: Turn, job: Entry[Runnable]) -> str:
+    if not (job.resource.defaults and job.resource.defaults.exclude_columns):
+        return ""
+    parent = parent_in(by_id(turn.tx, job.id).file)
+    return "" if parent is None else turn.catalog.by_id(parent).spec

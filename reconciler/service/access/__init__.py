@@ -1,0 +1,1 @@
+"""Tokens and keys, and what each role may do."""

@@ -1,0 +1,138 @@
+"""Tokens, console sessions and the audit log."""
+
+import json
+import secrets
+
+from reconciler.errors import Forbidden, NotFound, ReconcileError, did_you_mean
+from reconciler.model.base import Timestamp, View
+from reconciler.model.roles import ADMIN, BUILT_IN_ROLES, Rights
+from reconciler.service.context import Context
+from reconciler.store import access
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions.catalog import Catalog
+from reconciler.timing.instants import HOUR, Instant, Millis
+
+SESSION_LENGTH = 12 * HOUR
+_FROM_ENVIRONMENT = "RECONCILE_ADMIN_TOKEN"
+_SHORTEST_TOKEN = 20
+
+
+class TokenView(View):
+    id: int
+    user: str
+    roles: list[str]
+    note: str | None
+    created_at: Timestamp
+    expires_at: Timestamp | None
+    revoked_at: Timestamp | None
+
+
+class NewToken(TokenView):
+    token: str
+    """Shown this once."""
+
+
+class AuditEntry(View):
+    id: int
+    at: Timestamp
+    user: str
+    action: str
+    subject: str
+
+
+def _view(row: Row) -> TokenView:
+    return TokenView(**row._asdict() | {"roles": json.loads(row.roles)})
+
+
+class Tokens(Context):
+    def create_token(
+        self, user: str, roles: list[str], expires_at: Instant | None = None, note: str | None = None
+    ) -> NewToken:
+        self.rights.require_admin("create tokens")
+        if not (user.isprintable() and user.strip() == user and 0 < len(user) <= 255):
+            raise ReconcileError("a user's name is printable text on one line")
+        if user == ADMIN and roles != [ADMIN]:
+            raise ReconcileError(f"the user {ADMIN} has the role {ADMIN} and no other; choose another name")
+        secret = f"rec_{secrets.token_urlsafe(32)}"
+        with self.store.write() as tx:
+            known = [
+                *BUILT_IN_ROLES,
+                *(role.key.label for role in access.declared_roles(Catalog().using(tx))),
+            ]
+            for role in set(roles) - set(known):
+                raise NotFound(f"there is no role '{role}'{did_you_mean(role, known)}")
+            row = access.add_token(
+                tx, secret, user, roles, note=note, created_at=self.clock(), expires_at=expires_at
+            )
+            self.audit(tx, "create token", f"{row.id} for {user}: {', '.join(roles)}")
+        return NewToken(**dict(_view(row)), token=secret)
+
+    def tokens(self) -> list[TokenView]:
+        self.rights.require_admin("list tokens")
+        with self.store.read() as tx:
+            return list(map(_view, access.all_tokens(tx)))
+
+    def revoke_token(self, token_id: int) -> TokenView:
+        self.rights.require_admin("revoke tokens")
+        with self.store.write() as tx:
+            if (row := access.token_by_id(tx, token_id)) is None:
+                raise NotFound(f"there is no token {token_id}")
+            access.change_token(tx, token_id, revoked_at=row.revoked_at or self.clock())
+            self.audit(tx, "revoke token", f"{row.id} of {row.user}")
+            return _view(access.token_by_id(tx, token_id))
+
+    def audit_log(self, limit: int = 50, before: int | None = None) -> list[AuditEntry]:
+        self.rights.require_admin("read the audit log")
+        with self.store.read() as tx:
+            return [AuditEntry(**row._asdict()) for row in access.audit_log(tx, limit, before)]
+
+    def ensure_admin(self, secret: str | None) -> str | None:
+        """A given secret replaces the one given before. Returns a new token if there never was any."""
+        if secret and len(secret) < _SHORTEST_TOKEN:
+            raise ReconcileError(
+                f"{_FROM_ENVIRONMENT} could be guessed: it needs {_SHORTEST_TOKEN} characters or more; "
+                "make one with `openssl rand -hex 32`"
+            )
+        with self.store.write() as tx:
+            rows, now = access.all_tokens(tx), self.clock()
+            given = access.token_by_secret(tx, secret) if secret else None
+            if given and given.user != ADMIN:
+                raise ReconcileError(f"{_FROM_ENVIRONMENT} is already a token of {given.user}")
+            for row in rows:
+                if secret and row.note == _FROM_ENVIRONMENT and row != given and not row.revoked_at:
+                    access.change_token(tx, row.id, revoked_at=now)
+            if given:
+                access.change_token(tx, given.id, revoked_at=None)
+            elif secret:
+                access.add_token(tx, secret, ADMIN, [ADMIN], note=_FROM_ENVIRONMENT, created_at=now)
+        has_had_admin = secret or any(ADMIN in json.loads(row.roles) for row in rows)
+        return None if has_had_admin else self.create_token(ADMIN, [ADMIN], note="first start").token
+
+    def authenticate(self, secret: str, is_session: bool = False) -> Rights | None:
+        if len(secret) < _SHORTEST_TOKEN:  # One that an earlier release stored.
+            return None
+        with self.store.read() as tx:
+            now, token = self.clock(), self._token_of(tx, secret, is_session)
+            return access.rights_of_token(Catalog().using(tx), token) if access.is_valid(token, now) else None
+
+    def open_session(
+        self, secret: str, is_session: bool = False, length: Millis = SESSION_LENGTH, prefix: str = ""
+    ) -> str:
+        """For a token that has been authenticated. The session ends with the token, if not before."""
+        session = prefix + secrets.token_urlsafe(32)
+        with self.store.write() as tx:
+            if (token := self._token_of(tx, secret, is_session)) is None:
+                raise Forbidden("the session has ended")
+            access.close_sessions(tx, "", self.clock())
+            access.open_session(tx, session, token.id, self.clock() + length)
+            access.record(tx, self.clock(), token.user, "log in", f"token {token.id}")
+        return session
+
+    def _token_of(self, tx: Transaction, secret: str, is_session: bool) -> Row | None:
+        if is_session:
+            return access.token_by_session(tx, secret, self.clock())
+        return access.token_by_secret(tx, secret)
+
+    def close_session(self, session: str) -> None:
+        with self.store.write() as tx:
+            access.close_sessions(tx, session, self.clock())

@@ -1,0 +1,1 @@
+"""Planning, applying, editing and exporting resources."""

@@ -1,0 +1,120 @@
+"""`validate --connect`: tries the files' connections, tables, columns and SQL."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from reconciler.connectors.connecting import Address
+from reconciler.connectors.session import Session
+from reconciler.errors import Invalid, Problem
+from reconciler.model.resources.connections import Connection, Environment
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import DEFAULT_PROJECT, FieldPath, Key
+from reconciler.model.runs import Order, RunOptions
+from reconciler.model.states import Declared, Desired
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.model.tasks.sql import Sql
+from reconciler.model.variables import PLACEHOLDER
+from reconciler.replication.checking import check_connection, check_task
+from reconciler.tasks.context.scope import Scope
+from reconciler.tasks.sql.syntax import check_syntax
+from reconciler.timing.instants import now
+
+
+def try_connections(desired: Desired, known: Mapping[Key, Declared], environment: str | None = None) -> None:
+    """Raises `Invalid` with every failure. `known` may hold connections from the rest of the root."""
+    trial = _Trial(desired.root or ".", known, desired.blobs, environment)
+    jobs = [declared for declared in desired.resources.values() if isinstance(declared.resource, Runnable)]
+    for declared in jobs:
+        trial.try_job(declared)
+    unused = trial.of_other_environments()
+    for key, declared in desired.resources.items():
+        if isinstance(declared.resource, Connection) and key not in unused:
+            trial.works(key, None)
+    if trial.problems:
+        raise Invalid(trial.problems)
+
+
+class _Trial:
+    def __init__(
+        self, root: str, known: Mapping[Key, Declared], blobs: Mapping[str, bytes], environment: str | None
+    ) -> None:
+        self.problems: list[Problem] = []
+        self._root, self._known, self._blobs, self._chosen = root, known, blobs, environment
+        self._verdicts: dict[Key, bool] = {}
+        resources = [declared.resource for declared in known.values()]
+        self._environments = [each for each in resources if isinstance(each, Environment)]
+        destinations = {job.connections.get("destination") for job in resources if isinstance(job, Runnable)}
+        self._written = destinations | {
+            each.swapped(key) for each in self._environments for key in destinations if key
+        }
+
+    def of_other_environments(self) -> set[Key]:
+        """The connections that the chosen environment replaces, and those that only others use."""
+        chosen = [each for each in self._environments if self._chosen in (each.name, each.key.label)]
+        if not chosen:
+            return set()
+        named = {reference.key for each in self._environments for reference in each.references()}
+        used = {each.refer("Connection", name) for each in chosen for name in each.connections.values()}
+        return named - used - {each.own_connection for each in chosen}
+
+    def _environment_of(self, job: Runnable | None) -> Environment | None:
+        """As for a run, it is looked for in the job's project, then in the default one."""
+        for project in (job.project, DEFAULT_PROJECT) if job else (DEFAULT_PROJECT,):
+            found = self._chosen and self._known.get(Key.parse("Environment", self._chosen, project))
+            if found and isinstance(found.resource, Environment):
+                return found.resource
+        return None
+
+    def try_job(self, declared: Declared) -> None:
+        job = declared.resource
+        assert isinstance(job, Runnable)
+        connections = job.connections
+        if environment := self._environment_of(job):
+            connections = {role: environment.swapped(key) for role, key in connections.items()}
+        broken = [key for key in connections.values() if not self.works(key, job)]
+        if broken:
+            return
+        order = self._order(job, {role: self._url(key) for role, key in connections.items()})
+        order = order._replace(files={path: self._blobs[digest] for path, digest in job.contents.items()})
+        scope = Scope(order, RunOptions(), job.name)
+        with Session(job, order, RunOptions(), scope, lambda level, message: None) as session:
+            names = {id(task): name for name, task in job.named_tasks.items()}
+            for path, task in job.all_tasks():
+                if isinstance(task, Replicate) and not _needs_run_time_values(task, scope):
+                    with self._noting(declared, path, scope):
+                        check_task(task, names.get(id(task), task.default_name()), session)
+                elif isinstance(task, Sql):
+                    with self._noting(declared, path, scope):
+                        check_syntax(task, session)
+
+    def works(self, key: Key, job: Runnable | None) -> bool:
+        if key in self._known and key not in self._verdicts:
+            self._verdicts[key] = False
+            scope = Scope(self._order(job, {}), RunOptions(), "")
+            with self._noting(self._known[key], ("url",), scope):
+                check_connection(Address(scope.url(self._url(key)), self._root, key not in self._written))
+                self._verdicts[key] = True
+        return self._verdicts.get(key, False)
+
+    def _url(self, key: Key) -> str:
+        connection = self._known[key].resource
+        assert isinstance(connection, Connection)
+        return connection.url
+
+    def _order(self, job: Runnable | None, urls: dict[str, str]) -> Order:
+        environment = self._environment_of(job)
+        variables = (job.variables if job else {}) | (environment.variables if environment else {})
+        return Order(0, 1, "", "{}", self._root, urls, {}, variables, now(), now())
+
+    @contextmanager
+    def _noting(self, declared: Declared, path: FieldPath, scope: Scope) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each driver has errors of its own.
+            cause = " ".join(scope.redact(str(error)).split())
+            self.problems.append(declared.origin.problem(f"{declared.resource.key}: {cause}", path))
+
+
+def _needs_run_time_values(task: Replicate, scope: Scope) -> bool:
+    names = set(scope.names())
+    return any(":" not in name and name not in names for name in PLACEHOLDER.findall(task.model_dump_json()))

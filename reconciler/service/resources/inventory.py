@@ -1,0 +1,224 @@
+"""Resources and runs with their ids and vendors' notes, which is how vendors' APIs address them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+from uuid import UUID
+
+from sqlalchemy import select
+
+from reconciler.errors import NotFound
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import DEFAULT_PROJECT, Key, Resource
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.runs import ASIDE, RunOptions, Status
+from reconciler.model.states import Stored
+from reconciler.scheduling.environments import environment_for
+from reconciler.scheduling.results import CANCELLED_BY
+from reconciler.service.resources.editing import Editing
+from reconciler.service.runs.inspecting import Inspecting
+from reconciler.service.runs.views import RunDetail, last_success_at, run_detail
+from reconciler.store import tables
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Catalog
+from reconciler.store.definitions.task_ids import task_ids
+from reconciler.store.execution import history, positions, runs
+from reconciler.timing.instants import Instant
+
+R = TypeVar("R", bound=Resource)
+
+MOST_RUNS = 10_000
+_r, _run = tables.resources.c, tables.runs.c
+
+
+class Item(NamedTuple, Generic[R]):
+    id: int
+    uuid: str
+    resource: R
+    """With secrets hidden."""
+    stored: Stored
+    task_ids: list[int]
+
+    @property
+    def key(self) -> Key:
+        return self.resource.key
+
+
+class RunRecord(NamedTuple):
+    run: RunDetail
+    job: Key
+    job_id: int | None
+    job_uuid: str | None
+    options: RunOptions
+    queued_at: Instant
+    is_cancelling: bool
+
+    @property
+    def was_cancelled(self) -> bool:
+        return bool(self.run.ended_at) and (self.run.reason or "").startswith(CANCELLED_BY)
+
+    @property
+    def rows(self) -> int:
+        return sum(task.rows or 0 for task in self.run.tasks)
+
+
+class JobState(NamedTuple):
+    job: Item[Runnable]
+    schedules: list[Item[Schedule]]
+    next_at: dict[int, Instant]
+    """By the id of each schedule that has a slot to come."""
+    is_paused: bool
+    is_stopped: bool
+    """It has schedules, and none will fire again."""
+    live: RunRecord | None
+    last: RunRecord | None
+    """The latest that has ended, but for slots that were skipped."""
+    latest: Row | None
+    """The newest run, even one that did not start."""
+
+
+class Inventory(Editing, Inspecting):
+    def projects(self) -> list[str]:
+        with self.store.read() as tx:
+            if self.rights.reads_all:
+                names = set(tx.connection.scalars(select(_r.project).where(~_r.deleted).distinct()))
+            else:
+                names = {row.project for row in self.readable(tx, _in_force(), None)}
+        return sorted(names | {DEFAULT_PROJECT})
+
+    def items(self, namespace: str, **columns: Any) -> list[Item[Any]]:
+        """Those that the user may read, oldest first. The columns are `project`, `name`, `id` and `uuid`."""
+        if not 0 <= columns.get("id", 0) < 2**31:
+            return []
+        query = _in_force(_r.namespace == namespace, *(_r[name] == value for name, value in columns.items()))
+        with self.store.read() as tx:
+            return list(map(_item, self.readable(tx, query, None)))
+
+    def item(self, key: Key) -> Item[Any]:
+        with self.store.read() as tx:
+            if not (row := resources.find(tx, key)):
+                raise NotFound(f"there is no {key}")
+            self.find(tx, f"{key.project}/{key.name}", key.namespace)
+            return _item(row)
+
+    def item_with_uuid(self, namespace: str, text: str) -> Item[Any]:
+        """In any spelling of it."""
+        try:
+            return self.items(namespace, uuid=str(UUID(text)))[0]
+        except (ValueError, IndexError):
+            raise NotFound(f"there is no {namespace.lower()} with the id '{text}'") from None
+
+    def job_states(self, jobs: Sequence[Item[Runnable]]) -> list[JobState]:
+        with self.store.read() as tx:
+            now, pauses = self.clock(), positions.all_pauses(tx)
+            return [_job_state(tx, job, positions.covers(pauses.get(job.id), now)) for job in jobs]
+
+    def record(self, run_id: int) -> RunRecord:
+        with self.store.read() as tx:
+            if not 0 < run_id < 2**62 or not runs.get(tx, run_id):
+                raise NotFound(f"there is no run {run_id}")
+            return next(_records(tx, [self.find_run(tx, str(run_id))]))
+
+    def records(
+        self,
+        job_id: int | None = None,
+        project: str | None = None,
+        only_live: bool = False,
+        between: tuple[str, Instant, Instant] | None = None,
+        limit: int = MOST_RUNS,
+    ) -> list[RunRecord]:
+        """Newest first. `between` names `started_at` or `ended_at`."""
+        conditions: list[Any] = [_run.job_id == job_id] if job_id else [history.is_of_interest]
+        if only_live:
+            conditions.append(tables.is_live)
+        if between:
+            column, first, last = between
+            conditions.append(_run[column].between(first, last))
+        if project:
+            conditions.append(_run.job_id.in_(select(_r.id).where(_r.project == project)))
+        with self.store.read() as tx:
+            return list(_records(tx, self.find_runs(tx, *conditions, limit=min(limit, MOST_RUNS))))
+
+    def run_ids(self, job_id: int | None, is_live: bool | None = None, limit: int | None = None) -> list[int]:
+        """Newest first, to page through."""
+        conditions = [_run.job_id == job_id] if job_id else []
+        if is_live is not None:
+            conditions.append(tables.is_live if is_live else ~tables.is_live)
+        with self.store.read() as tx:
+            query = select(_run.id).where(*conditions, *self.readable_runs(tx))
+            return list(tx.connection.scalars(query.order_by(_run.id.desc()).limit(limit)))
+
+    def fire_times(self) -> dict[int, Instant | None]:
+        """By schedule id."""
+        with self.store.read() as tx:
+            return {position.schedule_id: position.fire_at for position in positions.every_one(tx)}
+
+    def check_environment(self, project: str, name: str) -> None:
+        with self.store.read() as tx:
+            environment_for(Catalog().using(tx), project, name)
+
+    def last_success_at(self, job_id: int) -> Instant | None:
+        with self.store.read() as tx:
+            return last_success_at(tx, job_id)
+
+    def is_running(self, job_id: int) -> bool:
+        with self.store.read() as tx:
+            return any(run.status == Status.RUNNING for run in runs.live_of_job(tx, job_id))
+
+
+def _in_force(*conditions: Any) -> Any:
+    return select(tables.resources).where(~_r.deleted, tables.is_declared, *conditions).order_by(_r.id)
+
+
+def _item(row: Row) -> Item[Any]:
+    stored = resources.stored_of(row)
+    resource, ids = stored.resource, []
+    if isinstance(resource, Runnable):
+        ids = [task.id for task in task_ids(resource, row.task_ids) if task.position is not None]
+    if (shown := resource.document()) != resource.plain():
+        resource = resource.model_validate(shown)
+    return Item(row.id, row.uuid, resource, stored, ids)
+
+
+def _job_state(tx: Transaction, job: Item[Runnable], is_paused: bool) -> JobState:
+    own = sorted(positions.of_job(tx, job.key), key=lambda position: position.schedule_id)
+    schedules = [_item(resources.by_id(tx, position.schedule_id)) for position in own]
+    of_tasks = (run for run in runs.live_of_job(tx, job.id) if run.trigger not in ASIDE)
+    first = min(of_tasks, key=lambda run: run.status != Status.RUNNING, default=None)
+    live = history.find_runs(tx, _run.id == first.id) if first else []
+    latest = history.latest_of_job(tx, job.id, 1)
+    is_over = (
+        position.note or (each.resource.enabled and not (position.slot or each.resource.after or live))
+        for position, each in zip(own, schedules, strict=True)
+    )
+    return JobState(
+        job,
+        schedules,
+        {position.schedule_id: position.fire_at for position in own if position.fire_at},
+        is_paused,
+        is_stopped=bool(own) and all(is_over),
+        live=next(_records(tx, live), None),
+        last=next(_records(tx, _last_ended(tx, job.id, latest)), None),
+        latest=next(iter(latest), None),
+    )
+
+
+def _last_ended(tx: Transaction, job_id: int, latest: list[Row]) -> list[Row]:
+    """Whoever asked for a run that could not start must not take an earlier success for its result."""
+    if all(run.ended_at and (run.attempt or not run.schedule_id) for run in latest):
+        return latest
+    return history.last_ended(tx, job_id)
+
+
+def _records(tx: Transaction, rows: Iterable[Row]) -> Iterator[RunRecord]:
+    for row in rows:
+        run = run_detail(tx, row)
+        yield RunRecord(
+            run,
+            Key.parse("Job", run.job),
+            row.job_id,
+            row.job_id and resources.by_id(tx, row.job_id).uuid,
+            RunOptions.loads(row.options),
+            row.queued_at,
+            is_cancelling=bool(row.cancel and not row.ended_at),
+        )

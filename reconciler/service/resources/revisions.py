@@ -1,0 +1,90 @@
+"""Revisions: who applied what, the difference between two, and rolling back."""
+
+from reconciler.errors import NotFound, did_you_mean
+from reconciler.model.base import Timestamp, View
+from reconciler.planning.checks.provenance import guarded
+from reconciler.planning.effects.descriptions import Circumstances
+from reconciler.planning.history import plan_between, plan_rollback
+from reconciler.planning.plan import PlanOptions, summarise
+from reconciler.planning.report import ChangeReport, PlanReport, report
+from reconciler.service.context import Context
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import revisions
+from reconciler.store.definitions.resources import Authorship, every_one
+from reconciler.store.definitions.sources import all_sources, record_source
+from reconciler.targets.store import circumstances_at, write
+
+_DEFAULTS = PlanOptions()
+_OF_THE_COMMIT = ("commit", "commit_author", "subject", "dirty")
+
+
+class RevisionView(View):
+    revision: int
+    applied_at: Timestamp
+    author: str
+    summary: str
+    source: str | None
+    commit: str | None
+    commit_author: str | None
+    subject: str | None
+    dirty: bool
+    """The files had changes that the commit lacks."""
+    restores: int | None
+    """The revision that it rolled back to."""
+
+
+class RevisionDiff(View):
+    before: int
+    after: int
+    changes: list[ChangeReport]
+
+
+class Revising(Context):
+    def revisions(self, limit: int = 20, before: int | None = None) -> list[RevisionView]:
+        """Newest first. `before` is the number to page on from."""
+        self.rights.require_reading_all("listing revisions")
+        with self.store.read() as tx:
+            rows = revisions.newest_first(tx, limit, before)
+        return [RevisionView(revision=row.id, **row._asdict()) for row in rows]
+
+    def diff(self, before: int, after: int, most: int | None = None) -> RevisionDiff:
+        """Revision 0 is the empty state. `most` stops early, for a page."""
+        self.rights.require_reading_all("comparing revisions")
+        with self.store.read() as tx:
+            touched = revisions.touched(before, after, most)
+            plan = plan_between(revisions.as_of(tx, before, touched), revisions.as_of(tx, after, touched))
+        changes = report(plan, self.store.label, Circumstances(self.clock(), is_past=True)).changes
+        return RevisionDiff.model_construct(before=before, after=after, changes=changes)
+
+    def rollback(
+        self, number: int, source: str | None = None, options: PlanOptions = _DEFAULTS, dry_run: bool = False
+    ) -> PlanReport:
+        """Puts one source's resources back as they were, in a new revision. Data stays as it is."""
+        self.rights.require_admin("roll back")
+        with self.store.read() if dry_run else self.store.write() as tx:
+            now = self.clock()
+            source, owners = _reach(tx, revisions.get(tx, number), source)
+            circumstances = circumstances_at(tx, now)
+            present = {stored.id: (key, stored) for key, stored in every_one(tx) if stored.id}
+            plan = plan_rollback(present, revisions.as_of(tx, number), owners, source, options)
+            plan, made = guarded(plan, circumstances.standing, options, is_applying=True), None
+            if plan.changes and not (plan.refusals or dry_run):
+                summary = f"rollback to {number}: {summarise(change.action for change in plan.changes)}"
+                then = revisions.latest_of(tx, source, number) if source else None
+                commit = {field: getattr(then, field) for field in _OF_THE_COMMIT} if then else {}
+                made = write(tx, plan, Authorship(now, self.user, summary, source, restores=number, **commit))
+                if source:
+                    record_source(tx, source, held_at=number, commit=commit.get("commit"), applied_at=now)
+        self.wake_schedulers()
+        return report(plan, self.store.label, circumstances, made)
+
+
+def _reach(tx: Transaction, revision: Row, source: str | None) -> tuple[str | None, set[str | None]]:
+    """The source to roll back, and whose resources go with it. A sole source takes nobody's along."""
+    names = [row.name for row in all_sources(tx) if row.applied_at]
+    if source and source not in names:
+        raise NotFound(f"there is no source '{source}'{did_you_mean(source, names)}")
+    if len(names) == 1:
+        return names[0], {names[0], None}
+    source = source or revision.source
+    return source, {source}

@@ -1,0 +1,276 @@
+"""Chooses the slots that a backfill, a retry or `run --at` stands for, and their windows."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+from reconciler.errors import ReconcileError
+from reconciler.model.base import Timestamp, View
+from reconciler.model.resources.resource import Key
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.runs import RunOptions, Status
+from reconciler.scheduling.chains.inputs import Window, inputs_of, matches, unmet_inputs, verdict_of
+from reconciler.scheduling.chains.rounds import cadence_of, rounds_of, timezone_of
+from reconciler.scheduling.enqueue import Request, options_of, take_slot
+from reconciler.scheduling.slots.schedules import rule_of, schedules_like, schedules_of
+from reconciler.scheduling.slots.windows import can_cover, covering_run, open_window, unmet_windows
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.store.database import Row
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import slots
+from reconciler.timing.cadence import Cadence
+from reconciler.timing.instants import (
+    Instant,
+    format_instant,
+    is_day,
+    parse_end,
+    parse_instant,
+    spell_out_day,
+)
+from reconciler.timing.rules import Pause
+from reconciler.timing.zones import zone
+
+MOST_BACKFILLED = 10_000
+
+
+class BackfillSlot(View):
+    due_at: Timestamp
+    queued: bool
+    reason: str | None = None
+
+
+class Backfill(View):
+    batch: str | None
+    slots: list[BackfillSlot]
+
+
+def backfill_slots(
+    turn: Turn, template: Request, start: str, end: str | None, rerun: bool, dry_run: bool
+) -> Iterator[BackfillSlot]:
+    """Queues a run like `template` for each slot of the range that needs one, oldest first."""
+    entry = template.schedule
+    assert entry
+    cadence = slots_of(turn, entry)
+    if cadence is None:
+        raise ReconcileError(f"{entry.resource.key} has no slots: it follows jobs that no schedule starts")
+    in_range = _past_slots(turn, entry, cadence, start, end)
+    covering = {slot: covering_run(turn, entry, slot) for slot in in_range}
+    first = min(in_range, default=0)
+    for run in list(filter(None, covering.values())):
+        # A window that reaches into the range is run whole, by its own slot.
+        if _is_to_run_again(run, rerun):
+            covering[run.slot] = run
+        # One from before an edit starts between two of today's slots. What precedes it needs a run too.
+        edge = run.previous_due_at
+        if edge > first and edge not in covering and can_cover(turn, entry, edge, run.slot):
+            covering[edge] = covering_run(turn, entry, edge)
+    for slot, run in sorted(covering.items()):
+        reason = (
+            _reason_to_leave(slot, run, rerun)
+            or _missing_input(turn, entry, slot, has_run=run is not None)
+            or _unmet_requirement(turn, template, slot)
+        )
+        if not (reason or dry_run):
+            previous = run.previous_due_at if run else _new_window(turn, entry, cadence, slot)
+            take_slot(turn, _in_place_of(run, template)._replace(due_at=slot, previous_due_at=previous))
+        yield BackfillSlot(due_at=slot, queued=not reason, reason=reason)
+
+
+def _in_place_of(run: Row | None, template: Request) -> Request:
+    """The chains of a failed run still wait for its slot, so they go on as they do after a retry."""
+    if run is None or run.status == Status.SUCCESS or not RunOptions.loads(run.options).downstream:
+        return template
+    options = RunOptions.loads(template.options).model_copy(update={"downstream": True})
+    return template._replace(options=options.dumps())
+
+
+def slots_of(turn: Turn, entry: Entry[Schedule]) -> Cadence | None:
+    rule = rule_of(turn.catalog, entry)
+    return Cadence((rule,)) if rule else cadence_of(turn.catalog, entry)
+
+
+def _past_slots(
+    turn: Turn, entry: Entry[Schedule], cadence: Cadence, start: str, end: str | None
+) -> set[Instant]:
+    """Those of the schedule as it is now, and those that ran before it was edited."""
+    local = cadence.rules[0].zone
+    start, end = spell_out_day(start, turn.now, local), end and spell_out_day(end, turn.now, local)
+    try:
+        first, last = parse_instant(start, local), parse_end(end, local) if end else turn.now
+    except ValueError as error:
+        raise ReconcileError(str(error)) from None
+    if end and is_day(end):
+        last -= 1  # The midnight that ends a day belongs to the next.
+    if last < first:
+        raise ReconcileError("the range ends before it starts")
+    last = min(last, turn.now)
+    found = {run.slot for run in slots.windows(turn.tx, entry.id, first, last, MOST_BACKFILLED + 1)}
+    for rule in cadence.rules:
+        in_range = takewhile(lambda slot: slot <= last, rule.preview(rule.first_from(first)))
+        found.update(islice(in_range, MOST_BACKFILLED + 1))
+    if len(found) > MOST_BACKFILLED:
+        raise ReconcileError(f"that is more than {MOST_BACKFILLED:,} slots; backfill a shorter range")
+    return found
+
+
+def _is_to_run_again(run: Row, rerun: bool) -> bool:
+    return run.ended_at is not None and (rerun or run.status != Status.SUCCESS)
+
+
+def _reason_to_leave(slot: Instant, run: Row | None, rerun: bool) -> str | None:
+    if run is None:
+        return None
+    if run.slot != slot:
+        return f"the window of run {run.id}, due {format_instant(run.slot)}, covers it"
+    if _is_to_run_again(run, rerun):
+        return None
+    return f"run {run.id} is {run.status}" + ("; --rerun runs it again" if run.ended_at else "")
+
+
+def _missing_input(turn: Turn, entry: Entry[Schedule], slot: Instant, has_run: bool) -> str | None:
+    """A chain's slot runs only on inputs that are there."""
+    schedule = entry.resource
+    if not schedule.after:
+        return None
+    rounds = rounds_of(turn.catalog, entry)
+    if rounds is None:
+        return None if has_run else "no input set it off; backfill theirs with --downstream"
+    for index in rounds.feeds:
+        needed = rounds.slot_of(index, slot)
+        if needed is None or not verdict_of(turn, inputs_of(turn, schedule, rounds, index, needed)):
+            upstream = schedule.after[index]
+            return f"{upstream.key(schedule)} has no matching result for it; backfill that with --downstream"
+    return _failed_input(turn, entry, slot)
+
+
+def _failed_input(turn: Turn, entry: Entry[Schedule], slot: Instant) -> str | None:
+    """A run whose success a chain's slot needs, and that has failed or is still to end."""
+    schedule, rounds = entry.resource, rounds_of(turn.catalog, entry)
+    if rounds is None:
+        return None
+    unmet = list(unmet_inputs(turn, schedule, rounds, Window(rounds.before(slot) or slot, slot)))
+    for index in rounds.pacesetters:
+        if needed := rounds.slot_of(index, slot):
+            unmet += inputs_of(turn, schedule, rounds, index, needed)
+    for upstream, run, _ in unmet:
+        if run.status != Status.SUCCESS and not matches(turn, upstream, run):
+            return _awaited(upstream.key(schedule), run)
+    return None
+
+
+def _unmet_requirement(turn: Turn, template: Request, slot: Instant) -> str | None:
+    """A job that `requires` another needs what that one's last slot before its own was to bring."""
+    assert template.job and template.schedule
+    for owner in (template.job.resource, template.schedule.resource):
+        for requirement in owner.requires:
+            key = owner.refer("Job", requirement.job)
+            for entry in schedules_of(turn.catalog, key):
+                last = slots.window_before(turn.tx, entry.id, slot + 1)
+                if last and slot - last.slot <= requirement.within:
+                    for run in unmet_windows(turn, entry, last.slot - 1, last.slot):
+                        return _awaited(key, run)
+    return None
+
+
+def _awaited(key: Key, run: Row) -> str:
+    remedy = f"mend that first, with `reconcile retry {run.id}`" if run.ended_at else "wait for that"
+    return (
+        f"it needs run {run.id} of {key}, due {format_instant(run.due_at)}, which is {run.status}; {remedy}"
+    )
+
+
+def _new_window(turn: Turn, entry: Entry[Schedule], cadence: Cadence, slot: Instant) -> Instant:
+    return open_window(turn, entry, slot, cadence.last_before(slot) or slot)
+
+
+def window_for_retry(turn: Turn, run: Row) -> Instant:
+    """Where a retried run's window starts. Refuses where another run has its slot, or inputs are missing."""
+    start: Instant = run.previous_due_at
+    if not run.schedule_id:
+        return start
+    entry: Entry[Schedule] = turn.catalog.by_id(run.schedule_id)
+    if run.slot is None:
+        successor, options = slots.holder(turn.tx, entry.id, run.due_at), RunOptions.loads(run.options)
+        is_same_work = successor and RunOptions.loads(successor.options).environment == options.environment
+        if is_same_work and not options.at:
+            raise _covered(entry, run, successor)
+        return start
+    if not slots.has_window(run) and (other := covering_run(turn, entry, run.slot)):
+        raise _covered(entry, run, other)
+    if slots.has_window(run):
+        return start
+    if reason := _missing_input(turn, entry, run.slot, has_run=True):
+        raise ReconcileError(f"run {run.id} cannot start: {reason}")
+    return open_window(turn, entry, run.slot, start)
+
+
+def _covered(entry: Entry[Schedule], run: Row, other: Row) -> ReconcileError:
+    if other.status == Status.SUCCESS:
+        remedy = f"`reconcile backfill {entry.resource.key.label} --rerun` runs that again"
+    else:
+        remedy = "retry that one" if other.ended_at else "wait for that one"
+    return ReconcileError(f"the slot of run {run.id} is now covered by run {other.id}; {remedy}")
+
+
+def start_at(turn: Turn, request: Request, options: RunOptions) -> Request:
+    """Gives a run by hand the slot that `options.at` names, with its schedule's variables and its window.
+
+    The result has a `schedule` where the run does all that the schedule's would, and so stands for the slot.
+    """
+    assert request.job
+    schedules = schedules_of(turn.catalog, request.job.resource.key)
+    enabled = [entry for entry in schedules if entry.resource.enabled] or schedules
+    alike = schedules_like(enabled, options) if len(enabled) > 1 else []
+    slot, owners = _slot_at(turn, alike or enabled, options)
+    if len(owners) != 1:
+        cadences = filter(None, (slots_of(turn, entry) for entry in owners or enabled))
+        previous = max(filter(None, (cadence.last_before(slot) for cadence in cadences)), default=slot)
+        return request._replace(due_at=slot, previous_due_at=previous)
+
+    entry, cadence = owners[0], slots_of(turn, owners[0])
+    assert cadence
+    usual = RunOptions.loads(options_of(entry.resource))
+    inherited = {
+        "variables": usual.variables | options.variables,
+        "environment": options.environment or usual.environment,
+        "version": options.version or usual.version,
+    }
+    options = options.model_copy(update=inherited | {"timezone": timezone_of(turn.catalog, entry)})
+    request = request._replace(options=options.dumps(), due_at=slot)
+    earlier = covering_run(turn, entry, slot)
+    own = earlier if earlier and earlier.slot == slot else None
+    is_usual = all(getattr(usual, field) == value for field, value in inherited.items())
+    is_whole = not (options.tasks or options.verify or options.reseed)
+    if not (is_usual and is_whole and slot <= turn.now) or (earlier and not own):
+        previous = own.previous_due_at if own else cadence.last_before(slot) or slot
+        return request._replace(previous_due_at=previous)
+    if own and own.ended_at is None:
+        raise ReconcileError(f"run {own.id} is {own.status} for that slot; wait for it, or cancel it")
+    if reason := _failed_input(turn, entry, slot):
+        raise ReconcileError(f"{entry.resource.job_key} cannot run for {format_instant(slot)}: {reason}")
+    previous = own.previous_due_at if own else _new_window(turn, entry, cadence, slot)
+    return request._replace(previous_due_at=previous, schedule=entry)
+
+
+def _slot_at(
+    turn: Turn, schedules: list[Entry[Schedule]], options: RunOptions
+) -> tuple[Instant, list[Entry[Schedule]]]:
+    """The instant that is meant, and the schedules that have a slot then. A day means its first slot."""
+    assert options.at is not None
+    local = zone(options.timezone)
+    text = spell_out_day(options.at, turn.now, local)
+    try:
+        first = parse_instant(text, local)
+        last = parse_end(text, local) - 1 if is_day(text) else first
+    except ValueError as error:
+        raise ReconcileError(str(error)) from None
+    owners: dict[Instant, list[Entry[Schedule]]] = {}
+    for entry in schedules:
+        if cadence := slots_of(turn, entry):
+            ran = slots.first_window(turn.tx, entry.id, first, last)
+            has_fixed_slots = not isinstance(cadence.rules[0].pattern, Pause)
+            coming = cadence.next_after(first - 1) if has_fixed_slots else None
+            slot = min(filter(None, (ran and ran.slot, coming)), default=None)
+            if slot is not None and slot <= last:
+                owners.setdefault(slot, []).append(entry)
+    slot = min(owners, default=first)
+    return slot, owners.get(slot, [])

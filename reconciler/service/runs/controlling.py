@@ -1,0 +1,269 @@
+"""Starts, retries, backfills, cancels and pauses runs."""
+
+import secrets
+from contextlib import closing, suppress
+from itertools import pairwise
+from typing import Any
+
+from reconciler.errors import ReconcileError, did_you_mean
+from reconciler.model.base import View
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.roles import Operation, Right
+from reconciler.model.runs import RunOptions, Status, Trigger
+from reconciler.model.tasks.table_tasks import load_of
+from reconciler.model.upkeep import SYSTEM_PROJECT
+from reconciler.model.variables import check_variable_names
+from reconciler.scheduling.chains.rounds import timezone_of
+from reconciler.scheduling.enqueue import Request, enqueue, enqueue_again, options_of, queue_for, take_slot
+from reconciler.scheduling.health import latest_successes
+from reconciler.scheduling.results import CANCELLED_BY, cancel
+from reconciler.scheduling.slots.gates import obstacle
+from reconciler.scheduling.slots.schedules import schedules_of
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.upkeep import install_system_jobs
+from reconciler.service.context import find
+from reconciler.service.runs.backfilling import Backfill, backfill_slots, start_at, window_for_retry
+from reconciler.service.runs.inspecting import Inspecting, is_run_id
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import positions, runs
+from reconciler.store.execution.runners import ONE_OFF
+from reconciler.timing.instants import Instant, whole_seconds
+
+_DEFAULTS = RunOptions()
+# In Virtuality, to run a job is to create and enable a schedule for it.
+_TO_RUN = Operation.CREATE_SCHEDULE, Operation.ENABLE_SCHEDULE
+
+
+class NothingToCancel(ReconcileError):
+    pass
+
+
+class Started(View):
+    id: int
+    batch: str
+    """Shared with the runs that it sets off."""
+
+
+def new_batch() -> str:
+    return secrets.token_hex(8)
+
+
+class Controlling(Inspecting):
+    def start(self, job: str, options: RunOptions = _DEFAULTS, batch: str | None = None) -> Started:
+        batch = batch or new_batch()
+        if job.startswith(SYSTEM_PROJECT):
+            install_system_jobs(self.store, self.clock())
+        with self.turn() as turn:
+            entry: Entry[Runnable] = self._to_run(turn, job, "Job")
+            _check(entry.resource, options)
+            if options.tasks and options.downstream:
+                options = options.model_copy(update={"tasks": _with_followers(entry.resource, options.tasks)})
+            if schedules := schedules_of(turn.catalog, entry.resource.key):
+                options = options.model_copy(update={"timezone": timezone_of(turn.catalog, schedules[0])})
+            request = Request(
+                entry,
+                options.trigger(Trigger.MANUAL),
+                options.dumps(),
+                turn.now,
+                _last_success_due(turn, entry),
+                batch=batch,
+                caller=self.limited_user,
+            )
+            if options.at is not None:
+                request = start_at(turn, request, options)
+            run_id = (take_slot if request.schedule else enqueue)(turn, request)
+            self.audit(turn.tx, "run", f"{entry.resource.key}: run {run_id}")
+            return Started(id=run_id, batch=batch)
+
+    def retry(self, job_or_id: str, allow_deletes: bool = False) -> Started:
+        """Runs the tasks that failed or were not reached, for the same slot, on the present revision."""
+        batch = new_batch()
+        self._end_if_lost(job_or_id)
+        with self.turn() as turn:
+            run = self.find_run(turn.tx, job_or_id, Right.EXECUTE)
+            self.rights.require_operations(*_TO_RUN)
+            if run.ended_at is None or run.status == Status.SUCCESS:
+                remedy = "" if run.ended_at else ", so wait for it or cancel it first"
+                raise ReconcileError(
+                    f"run {run.id} is {run.status}; only one that ended badly can be retried{remedy}"
+                )
+            if run.parent_id:
+                raise ReconcileError(f"run {run.id} was called by run {run.parent_id}; retry that one")
+            schedule = turn.catalog.by_id(run.schedule_id) if run.schedule_id else None
+            job = turn.catalog.by_id(run.job_id) if run.job_id else None
+            job = job or find(turn.tx, schedule.resource.job_key.label if schedule else "", "Job")
+            if job.deleted or not job.resource.enabled:
+                state, remedy = ("was deleted", "apply") if job.deleted else ("is disabled", "enable")
+                raise ReconcileError(f"{job.resource.key} {state}; {remedy} it again to retry run {run.id}")
+            options = RunOptions.loads(run.options)
+            options = options.model_copy(update={"allow_deletes": allow_deletes or options.allow_deletes})
+            enqueue_again(
+                turn,
+                run,
+                job_id=job.id,
+                queue=queue_for(turn, schedule, job),
+                options=options.dumps(),
+                previous_due_at=window_for_retry(turn, run),
+                caller=self.limited_user,
+                batch=batch,
+                revision=None,
+            )
+            self.audit(turn.tx, "retry", f"{job.resource.key}: run {run.id}")
+            return Started(id=run.id, batch=batch)
+
+    def backfill(
+        self,
+        schedule: str,
+        start: str,
+        end: str | None = None,
+        downstream: bool = False,
+        dry_run: bool = False,
+        rerun: bool = False,
+    ) -> Backfill:
+        """Queues the slots from `start` to `end` that failed or never ran, and with `rerun`, the rest."""
+        batch = None if dry_run else new_batch()
+        with self.turn() as turn:
+            entry: Entry[Schedule] = self._to_run(turn, schedule, "Schedule")
+            job = turn.catalog.find(entry.resource.job_key)
+            flags = {
+                "downstream": downstream,
+                "each_slot": True,
+                "timezone": timezone_of(turn.catalog, entry),
+            }
+            options = RunOptions.loads(options_of(entry.resource)).model_copy(update=flags).dumps()
+            template = Request(job, Trigger.BACKFILL, options, 0, 0, entry, batch, caller=self.limited_user)
+            if reason := obstacle(turn, template):
+                raise ReconcileError(f"cannot backfill {entry.resource.key}: {reason}")
+            found = list(backfill_slots(turn, template, start, end, rerun=rerun, dry_run=dry_run))
+            if batch:
+                self.audit(turn.tx, "backfill", f"{entry.resource.key}: {start} to {end or 'now'}")
+            return Backfill(batch=batch, slots=found)
+
+    def cancel(self, job_or_id: str) -> list[int]:
+        """Cancels one run, or every run of a job that has not ended. Returns their ids."""
+        with self.turn() as turn:
+            if is_run_id(job_or_id):
+                asked = self.find_run(turn.tx, job_or_id, Right.EXECUTE)
+                live = [asked] if asked.ended_at is None else []
+            else:
+                job = self.find(turn.tx, job_or_id, "Job", or_deleted=True, right=Right.EXECUTE)
+                live = runs.live_of_job(turn.tx, job.id)
+            if not live:
+                raise NothingToCancel(f"nothing of '{job_or_id}' is running or waiting")
+            for run in live:
+                cancel(turn, runs.get(turn.tx, run.id), CANCELLED_BY + self.user)
+                self.audit(turn.tx, "cancel", f"run {run.id}")
+        self._notice_lost_runs()
+        return [run.id for run in live]
+
+    def cancel_batch(self, batch: str) -> None:
+        with self.turn() as turn:
+            for run in runs.in_batch(turn.tx, batch):
+                options = RunOptions.loads(run.options).model_copy(update={"downstream": False})
+                if run.ended_at is None:
+                    self.require(Right.EXECUTE, turn.catalog.by_id(run.job_id), turn.tx)
+                    self.audit(turn.tx, "cancel", f"run {run.id}")
+                    runs.change(turn.tx, run.id, options=options.dumps())
+                    cancel(turn, runs.get(turn.tx, run.id), CANCELLED_BY + self.user)
+
+    def pause(self, name: str, note: str | None = None, until: Instant | None = None) -> str:
+        """Stops the scheduled runs of a job, or of one schedule. Returns what was paused."""
+        with self.turn() as turn:
+            if until is not None and until <= turn.now:
+                raise ReconcileError("the pause would end in the past")
+            entry = self.find(turn.tx, name, "Job", "Schedule", right=Right.EXECUTE)
+            earlier = turn.pauses.get(entry.id)
+            # From the start of this second, where the first slot of a schedule made just after it lies.
+            this_second = whole_seconds(turn.now)
+            since = earlier.since if earlier and positions.covers(earlier, turn.now) else this_second
+            until = until and whole_seconds(until)
+            positions.set_pause(turn.tx, entry.id, since=since, until=until, note=note, author=self.user)
+            self.audit(turn.tx, "pause", entry.resource.key)
+            return str(entry.resource.key)
+
+    def resume(self, name: str) -> str:
+        with self.turn() as turn:
+            entry = self.find(turn.tx, name, "Job", "Schedule", right=Right.EXECUTE)
+            pause = turn.pauses.get(entry.id)
+            if not pause or not positions.covers(pause, turn.now):
+                raise ReconcileError(f"{entry.resource.key} is not paused")
+            until = whole_seconds(turn.now)
+            positions.set_pause(turn.tx, entry.id, since=pause.since, until=until, author=pause.author)
+            self.audit(turn.tx, "resume", entry.resource.key)
+            return str(entry.resource.key)
+
+    def _end_if_lost(self, job_or_id: str) -> None:
+        """Ends a lost run even if it has retries left or had called a job, as no loop will resume it."""
+        with self.store.read() as tx:
+            run = self.find_run(tx, job_or_id, Right.EXECUTE)
+            self.rights.require_operations(*_TO_RUN)
+            innermost = run
+            while innermost.child_id:
+                innermost = runs.get(tx, innermost.child_id)
+        if run.ended_at is None and not run.parent_id and innermost.id in self._notice_lost_runs():
+            with suppress(NothingToCancel):
+                self.cancel(str(run.id))
+
+    def _notice_lost_runs(self) -> set[int | None]:
+        """Where no loop runs, ticks in its place, and starts nothing. Returns the runs that this moved on."""
+        from reconciler.service.runs.assembly import open_runner
+
+        with self.store.read() as tx:
+            is_any_running = bool(runs.running(tx))
+        if not is_any_running or self.has_loop():
+            return set()
+        moved_on = set()
+        executor, scheduler = open_runner(self, ONE_OFF, new_batch())
+        with closing(executor):
+            # A cancelled run ends a tick after the job that it called.
+            while events := scheduler.tick(self.clock()):
+                moved_on |= {event.run_id for event in events}
+        return moved_on
+
+    def _to_run(self, turn: Turn, name: str, namespace: str) -> Entry[Any]:
+        entry = self.find(turn.tx, name, namespace, right=Right.EXECUTE)
+        self.rights.require_operations(*_TO_RUN)
+        return entry
+
+
+def _check(job: Runnable, options: RunOptions) -> None:
+    if (options.verify or options.reseed) and not any(map(load_of, job.tasks)):
+        hint = f"; name one of its children, like {job.name}.TABLE" if job.convention else ""
+        raise ReconcileError(f"{job.key} loads no tables{hint}")
+    for task in options.tasks:
+        if job.matillion:
+            raise ReconcileError(f"{job.key} is made of components, and runs only whole")
+        if not job.tasks_behind(task):
+            hint = did_you_mean(task, job.named_tasks) or f"; it has {', '.join(job.named_tasks)}"
+            raise ReconcileError(f"{job.key} has no task '{task}'{hint}")
+    try:
+        check_variable_names(options.variables)
+    except ValueError as error:
+        raise ReconcileError(str(error)) from None
+
+
+def _with_followers(job: Runnable, tasks: tuple[str, ...]) -> tuple[str, ...]:
+    """The tasks, and all that need them. In a list, each task needs the one before it."""
+    names = list(job.named_tasks)
+    followers: dict[str, list[str]] = {name: [] for name in names}
+    if job.is_graph:
+        for name, task in job.named_tasks.items():
+            for need in task.needs:
+                followers[need.task].append(name)
+    else:
+        followers |= {name: [following] for name, following in pairwise(names)}
+    chosen, unvisited = dict.fromkeys(tasks), [task for name in tasks for task in job.tasks_behind(name)]
+    while unvisited:
+        for follower in followers.get(unvisited.pop(), ()):
+            if follower not in chosen:
+                chosen[follower] = None
+                unvisited.append(follower)
+    return tuple(chosen)
+
+
+def _last_success_due(turn: Turn, job: Entry[Runnable]) -> Instant:
+    """Where the window of a run by hand starts."""
+    return max(
+        (run.due_at for run in latest_successes(turn, job) if run.due_at <= turn.now), default=turn.now
+    )

@@ -1,0 +1,1 @@
+"""How jobs and sources stand now, and why."""

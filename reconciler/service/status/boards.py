@@ -1,0 +1,219 @@
+"""What the console's pages show beyond the other operations. Each list is cut to what a page can hold."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import Key
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.roles import Right
+from reconciler.model.runs import Status
+from reconciler.planning.effects.timetable import in_words
+from reconciler.scheduling.enqueue import queue_for
+from reconciler.scheduling.environments import switched_off_by
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.service.resources.editing import ResourceView, resource_view
+from reconciler.service.runs.inspecting import Inspecting
+from reconciler.service.runs.views import RunView, run_view
+from reconciler.service.status.overview import JobStatus, Statuses
+from reconciler.store import tables
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import history, positions
+from reconciler.timing.instants import Instant
+
+STRIP = 20
+_LISTED = 10
+_CHARTED = 50
+_ON_TIMELINE = 200
+_SERIES_ON_TIMELINE = 40
+_EDGES = 60
+_run = tables.runs.c
+
+
+class Coming(NamedTuple):
+    at: Instant
+    job: str
+    queue: str
+    words: str
+
+
+class Overview(NamedTuple):
+    failing: list[RunView]
+    failing_count: int
+    running: list[RunView]
+    waiting: list[RunView]
+    latest: list[RunView]
+    coming: list[Coming]
+
+
+class JobLine(NamedTuple):
+    status: JobStatus
+    description: str
+    schedules: list[str]
+    recent: list[RunView]
+    """Oldest first."""
+
+
+class JobBoard(NamedTuple):
+    line: JobLine
+    resource: ResourceView
+    schedules: list[tuple[ResourceView, str]]
+    runs: list[tuple[RunView, int | None]]
+    """With the rows that each changed. Newest first."""
+    is_paused: bool
+    may_execute: bool
+
+
+class Timeline(NamedTuple):
+    start: Instant
+    end: Instant
+    past: list[tuple[str, RunView]]
+    """Each with its queue."""
+    coming: list[Coming]
+    is_cut: bool
+
+
+class Link(NamedTuple):
+    cause: str
+    effect: str
+    label: str
+
+
+class Boards(Statuses, Inspecting):
+    def overview(self) -> Overview:
+        with self.store.read() as tx:
+
+            def latest(condition: object) -> list[RunView]:
+                return list(map(run_view, self.find_runs(tx, condition, limit=_LISTED)))
+
+            return Overview(
+                failing=latest(_run.id.in_(select(tables.failing.c.run_id))),
+                failing_count=tx.connection.scalar(select(func.count(tables.failing.c.job_id.distinct())))
+                or 0,
+                running=latest(tables.is_running),
+                waiting=latest(history.is_among(tables.is_waiting)),
+                latest=[run for run in latest(history.is_of_interest) if run.ended_at],
+                coming=[next(slots) for slots in islice(self._coming(tx), _LISTED)],
+            )
+
+    def job_lines(self, limit: int, after: str = "", search: str = "") -> list[JobLine]:
+        with self.store.read() as tx:
+            return self._lines(tx, self.job_rows(tx, limit, after, search))
+
+    def job_board(self, name: str) -> JobBoard:
+        with self.store.read() as tx:
+            job: Entry[Runnable] = self.find(tx, name, "Job", or_deleted=True)
+            row, turn = resources.by_id(tx, job.id), Turn(tx, self.clock())
+            own = [turn.catalog.by_id(p.schedule_id) for p in positions.of_job(tx, job.resource.key)]
+            runs = history.latest_of_job(tx, job.id, _CHARTED)
+            return JobBoard(
+                line=self._lines(tx, [row])[0],
+                resource=resource_view(row),
+                schedules=[(resource_view(resources.by_id(tx, s.id)), in_words(s.resource)) for s in own],
+                runs=[(run_view(run), history.rows_changed(tx, run.id)) for run in runs],
+                is_paused=positions.covers(turn.pauses.get(job.id), turn.now),
+                may_execute=not job.deleted and self.may(Right.EXECUTE, job),
+            )
+
+    def may_execute(self, run_id: int) -> bool:
+        with self.store.read() as tx:
+            run = self.find_run(tx, str(run_id))
+            job = run.job_id and Turn(tx, 0).catalog.by_id(run.job_id)
+            return bool(job) and self.may(Right.EXECUTE, job)
+
+    def timeline(self, start: Instant, end: Instant) -> Timeline:
+        with self.store.read() as tx:
+            rows = self.find_runs(tx, history.is_of_interest, limit=_ON_TIMELINE)
+            past = [(row.queue or "called", run_view(row)) for row in rows if (row.ended_at or end) >= start]
+            series = list(islice(self._coming(tx), _SERIES_ON_TIMELINE))
+            coming: list[Coming] = []
+            for slots in series:
+                coming += islice(takewhile(lambda slot: slot.at <= end, slots), _ON_TIMELINE // len(series))
+            is_cut = len(past) == _ON_TIMELINE or len(series) == _SERIES_ON_TIMELINE
+            return Timeline(start, end, past, coming, is_cut)
+
+    def links(self, around: str = "") -> tuple[list[Link], dict[str, Status | None]]:
+        """Which jobs start which, and each one's last status. With `around`, only its neighbourhood."""
+        with self.store.read() as tx:
+            turn = Turn(tx, self.clock())
+            if around:
+                links = self._links_around(turn, self.find(tx, around, "Job", or_deleted=True).resource.key)
+            else:
+                links = _all_links(turn)
+            jobs = {label: turn.catalog.find(Key.parse("Job", label)) for link in links for label in link[:2]}
+            shown = {label: job for label, job in jobs.items() if job and self.may(Right.READ, job)}
+            lasts = {label: history.latest_of_job(tx, job.id, 1) for label, job in shown.items()}
+            statuses = {label: Status(last[0].status) if last else None for label, last in lasts.items()}
+            readable = [link for link in dict.fromkeys(links) if link.cause in shown and link.effect in shown]
+            return readable[:_EDGES], statuses
+
+    def _links_around(self, turn: Turn, start: Key) -> list[Link]:
+        links: list[Link] = []
+        keys = [start]
+        for key in keys:
+            own = [position.schedule_id for position in positions.of_job(turn.tx, key)]
+            ids = [*own, *turn.catalog.chained_to(key)]
+            ids += [
+                id_ for each in own for id_ in turn.catalog.chained_to(turn.catalog.by_id(each).resource.key)
+            ]
+            entries = filter(None, (turn.catalog.find(key), *map(turn.catalog.by_id, ids[:_EDGES])))
+            links += (link for entry in entries for link in _links_of(turn, entry))
+            keys += {Key.parse("Job", label) for link in links for label in link[:2]}.difference(keys)
+            if len(set(links)) >= _EDGES:
+                break
+        return links
+
+    def _lines(self, tx: Transaction, rows: list[Row]) -> list[JobLine]:
+        catalog, lines = Turn(tx, 0).catalog, []
+        for row, status in zip(rows, self.job_statuses(tx, rows), strict=True):
+            job = catalog.by_id(row.id).resource
+            words = [in_words(catalog.by_id(p.schedule_id).resource) for p in positions.of_job(tx, job.key)]
+            recent = history.latest_of_job(tx, row.id, STRIP)[::-1]
+            lines.append(JobLine(status, job.description, words, list(map(run_view, recent))))
+        return lines
+
+    def _coming(self, tx: Transaction) -> Iterator[Iterator[Coming]]:
+        """The slots of each schedule, with the schedule that fires soonest first."""
+        turn = Turn(tx, self.clock())
+        for schedule_id in (id_ for id_ in positions.due_by(tx, 2**62, _ON_TIMELINE) if id_ > 0):
+            entry: Entry[Schedule] = turn.catalog.by_id(schedule_id)
+            job, position = turn.catalog.find(entry.resource.job_key), positions.get(tx, schedule_id)
+            assert position
+            is_paused = any(
+                each and positions.covers(turn.pauses.get(each.id), position.slot) for each in (entry, job)
+            )
+            if not (job and job.resource.enabled and self.may(Right.READ, job)):
+                continue
+            if is_paused or switched_off_by(turn.catalog, entry.resource):
+                continue
+            rule = entry.resource.rule(position.anchor, entry.resource.skipped_days(turn.catalog.resource))
+            if rule and (first := rule.first_from(position.slot)):
+                yield _slots(entry.resource, rule.preview(first), queue_for(turn, entry, job))
+
+
+def _slots(schedule: Schedule, slots: Iterator[Instant], queue: str) -> Iterator[Coming]:
+    words = in_words(schedule)
+    return (Coming(schedule.fire_time(slot), schedule.job_key.label, queue, words) for slot in slots)
+
+
+def _all_links(turn: Turn) -> list[Link]:
+    chained = select(tables.chains.c.schedule_id).distinct().limit(_EDGES)
+    callers = select(tables.resources.c.id).where(tables.is_caller).limit(_EDGES)
+    ids = [*turn.tx.connection.scalars(chained), *turn.tx.connection.scalars(callers)]
+    return [link for id_ in ids for link in _links_of(turn, turn.catalog.by_id(id_))]
+
+
+def _links_of(turn: Turn, entry: Entry[Runnable] | Entry[Schedule]) -> Iterator[Link]:
+    resource = entry.resource
+    if isinstance(resource, Runnable):
+        yield from (Link(resource.key.label, callee.label, "calls") for callee in resource.callees())
+        return
+    for upstream in resource.after:
+        other = turn.catalog.resource(upstream.key(resource))
+        cause = other.job_key if isinstance(other, Schedule) else upstream.key(resource)
+        yield Link(cause.label, resource.job_key.label, f"on {upstream.on}")

@@ -1,0 +1,266 @@
+"""`why`: says why a job ran, did not run or is waiting, and when it runs next."""
+
+from collections.abc import Callable, Iterator
+
+from sqlalchemy import func, select
+
+from reconciler.errors import ReconcileError
+from reconciler.model.base import Timestamp, View
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.runs import Status, Trigger
+from reconciler.planning.effects.timetable import in_words, upstream_in_words
+from reconciler.scheduling.enqueue import queue_for
+from reconciler.scheduling.environments import switched_off_by
+from reconciler.scheduling.slots.gates import pause_in_words
+from reconciler.scheduling.slots.memory import Memory
+from reconciler.scheduling.slots.windows import covering_run
+from reconciler.scheduling.unit_of_work import Turn
+from reconciler.service.context import Context
+from reconciler.service.runs.views import run_view
+from reconciler.service.status.overview import WorkerStatus, gaps_in_words, worker_statuses
+from reconciler.store import tables
+from reconciler.store.database import Row
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Entry
+from reconciler.store.execution import history, positions, runs, slots
+from reconciler.timing.instants import (
+    DAY,
+    MINUTE,
+    SECOND,
+    Instant,
+    format_duration,
+    format_instant,
+    is_day,
+    parse_end,
+    parse_instant,
+    spell_out_day,
+    whole_seconds,
+)
+from reconciler.timing.zones import zone
+
+_run = tables.runs.c
+_MOST_RUNS_EXPLAINED = 20
+
+
+class Explanation(View):
+    job: str
+    findings: list[str]
+    next_at: Timestamp | None
+
+
+class Explaining(Context):
+    def why(self, job: str, at: str | None = None) -> Explanation:
+        """`at` is a day or a time, in the zone of the job's schedule unless it has an offset."""
+        with self.store.read() as tx:
+            entry = self.find(tx, job, "Job", or_deleted=True)
+
+            def may_read(resource_id: int) -> bool:
+                return self.may_read(resources.by_id(tx, resource_id))
+
+            inquiry = _Inquiry(Turn(tx, self.clock()), entry, self.has_loop(), may_read)
+            findings = list(inquiry.about(at) if at else inquiry.about_now())
+            if self.store.is_shared and not at:
+                findings += inquiry.unserved(worker_statuses(tx))
+            return Explanation(job=entry.resource.key.label, findings=findings, next_at=inquiry.next_at())
+
+
+class _Inquiry:
+    def __init__(
+        self, turn: Turn, job: Entry[Runnable], has_loop: bool, may_read: Callable[[int], bool]
+    ) -> None:
+        self.turn = turn
+        self.job = job
+        self.has_loop = has_loop
+        self.may_read = may_read
+        own = positions.of_job(turn.tx, job.resource.key)
+        self.schedules: list[tuple[Entry[Schedule], Row]] = [
+            (turn.catalog.by_id(p.schedule_id), p) for p in own
+        ]
+
+    def next_at(self) -> Instant | None:
+        times = (self._next_fire(entry, position) for entry, position in self.schedules)
+        return min(filter(None, times), default=None)
+
+    def unserved(self, workers: list[WorkerStatus]) -> list[str]:
+        if not workers or any(not worker.queues for worker in workers):
+            return []
+        scheduled = {queue_for(self.turn, entry, self.job) for entry, _ in self.schedules}
+        queues = scheduled or {queue_for(self.turn, self.job)}
+        served = {queue for worker in workers for queue in worker.queues}
+        return [f"No worker serves its queue '{queue}'." for queue in sorted(queues - served)]
+
+    def about_now(self) -> Iterator[str]:
+        of_job, tx = _run.job_id == self.job.id, self.turn.tx
+        if self.job.deleted or not self.job.resource.enabled:
+            yield f"The job is {'deleted' if self.job.deleted else 'disabled'}."
+        yield from (f"The job is {pause}." for pause in self._pause(self.job.id))
+        live = history.find_runs(tx, of_job, tables.is_live)[::-1][:_MOST_RUNS_EXPLAINED]
+        last = history.find_runs(tx, of_job, ~tables.is_live, runs.is_of_tasks, limit=1)
+        if last and last[0].status == Status.NOT_STARTED:
+            last += history.find_runs(
+                tx, of_job, ~tables.is_live, runs.is_of_tasks, _run.attempt > 0, limit=1
+            )
+        yield from [self._story(run) for run in live + last] or ["It has never run."]
+        gaps = [gap for gap in slots.gaps(tx) if gap.job_id == self.job.id]
+        yield from (f"{words[0].upper()}{words[1:]}." for words in gaps_in_words(self.turn.catalog, gaps))
+        for entry, position in self.schedules:
+            words, outlook = in_words(entry.resource), self._outlook(entry, position)
+            yield f"Schedule {entry.resource.key.label} runs it {words}. {outlook}"
+        if not self.schedules:
+            yield "No schedule starts it: it runs by hand, or when another job calls it."
+        if not self.has_loop and (self.schedules or live):
+            yield "No scheduler is running, so nothing starts on its own. `reconcile watch` starts one."
+
+    def about(self, at: str) -> Iterator[str]:
+        local = zone(self.schedules[0][0].resource.timezone if self.schedules else "UTC")
+        at = spell_out_day(at, self.turn.now, local)
+        try:
+            start = parse_instant(at, local)
+            end = parse_end(at, local) if is_day(at) else start + (SECOND if start % MINUTE else MINUTE)
+        except ValueError as error:
+            raise ReconcileError(str(error)) from None
+        found = self._runs_between(start, end, _run.job_id == self.job.id)
+        yield from map(self._story, found)
+        for entry, position in self.schedules:
+            if not any(run.schedule_id == entry.id for run in found):
+                yield f"Schedule {entry.resource.key.label} {self._absence(entry, position, start, end)}"
+        if not found and not self.schedules:
+            yield "No run was due then, and no schedule starts it."
+
+    def _runs_between(self, start: Instant, end: Instant, whose: object) -> list[Row]:
+        covers = _run.due_at < end, func.coalesce(_run.last_slot, _run.due_at) >= start
+        return history.find_runs(self.turn.tx, whose, *covers, limit=_MOST_RUNS_EXPLAINED)[::-1]
+
+    def _story(self, row: Row) -> str:
+        run = run_view(row)
+        unscheduled = {Trigger.MANUAL: "started by hand", Trigger.CALL: f"called by run {row.parent_id}"}
+        cause = unscheduled.get(run.trigger) or " ".join(filter(None, (run.trigger, run.schedule)))
+        subject = f"Run {run.id} ({cause}, due {_moment(run.due_at)})"
+        reason = f": {run.reason}" if run.reason else ""
+        if run.status == Status.NOT_STARTED:
+            schedule = self.turn.catalog.by_id(row.schedule_id) if row.schedule_id else None
+            other = schedule and covering_run(self.turn, schedule, row.due_at)
+            return f"{subject} did not start{reason}." + (
+                f" Run {other.id} covers its slot." if other else ""
+            )
+        if run.status == Status.QUEUED:
+            return f"{subject} is {run.reason or 'about to start'}{'' if row.reason else self._queue(row)}."
+        if run.status == Status.FAILED_AUTORETRY:
+            again = _moment(row.ready_at)
+            return f"{subject} failed on attempt {run.attempt}{reason}. It is tried again at {again}."
+        if run.status == Status.RUNNING:
+            return f"{subject} has been running since {_moment(row.started_at)}{reason}."
+        waited = (row.started_at or row.queued_at) - row.queued_at
+        wait = f", after waiting {format_duration(whole_seconds(waited))}" if waited >= SECOND else ""
+        ending = f"{subject} ended {run.status} at {_moment(row.ended_at)}{wait}{reason}."
+        if run.status == Status.SUCCESS:
+            return ending
+        rerun = row.schedule_id and slots.holder(self.turn.tx, row.schedule_id, row.due_at)
+        if rerun and rerun.id != run.id:
+            return f"{ending} Run {rerun.id} has since taken its slot."
+        return f"{ending} `reconcile retry {row.parent_id or run.id}` tries it again."
+
+    def _queue(self, run: Row) -> str:
+        tx, limit = self.turn.tx, self.turn.catalog.queues().get(run.queue)
+        ahead = tx.connection.scalar(
+            select(func.count()).where(tables.is_waiting, _run.queue == run.queue, _run.id < run.id)
+        )
+        holders = [str(other.id) for other in runs.running(tx) if other.queue == run.queue]
+        if limit == 0:
+            return ", which is held: its concurrency is 0"
+        by = f" by run {', '.join(holders[:_MOST_RUNS_EXPLAINED])}" if holders else ""
+        return f" ({len(holders)} of {limit} in use{by}; {ahead} ahead of it)"
+
+    def _pause(self, resource_id: int) -> Iterator[str]:
+        if positions.covers(pause := self.turn.pauses.get(resource_id), self.turn.now):
+            yield pause_in_words(pause)
+
+    def _outlook(self, entry: Entry[Schedule], position: Row) -> str:
+        schedule = entry.resource
+        missing = (
+            f"broken: {r.key} does not exist"
+            for r in schedule.references()
+            if not self.turn.catalog.find(r.key)
+        )
+        if problem := next(filter(None, (position.note, *self._pause(entry.id), *missing)), None):
+            return f"It is {problem}."
+        if not schedule.enabled:
+            return "Set `enabled: true` to start it."
+        if schedule.after:
+            memory = Memory.loads(position.memory)
+            awaited = [up for index, up in enumerate(schedule.after) if not memory.result(index)]
+            if not awaited:
+                return "It is waiting until its inputs have results for the same slot."
+            return f"It is waiting until {', '.join(map(upstream_in_words, awaited))}."
+        if environment := switched_off_by(self.turn.catalog, schedule):
+            return f"Schedules are switched off in {environment.key}."
+        if position.slot is None:
+            has_run = any(run.schedule_id == entry.id for run in runs.live_of_job(self.turn.tx, self.job.id))
+            if has_run and schedule.every:
+                return "Its next slot is set when the run ends."
+            return "It has no slots left."
+        if position.fire_at < self.turn.now - MINUTE:
+            return f"Its slot {_moment(position.slot)} is overdue."
+        if fire_at := self._next_fire(entry, position):
+            return f"It fires next at {_moment(fire_at)}."
+        return "No slot is to come while the job is held."
+
+    def _next_fire(self, entry: Entry[Schedule], position: Row) -> Instant | None:
+        """Past pauses and the days that its calendars skip."""
+        schedule = entry.resource
+        pauses = [self.turn.pauses.get(id_) for id_ in (entry.id, self.job.id)]
+        ends = [pause.until for pause in pauses if pause and positions.covers(pause, self.turn.now)]
+        rule = schedule.rule(position.anchor, schedule.skipped_days(self.turn.catalog.resource))
+        if not (rule and position.slot and self.job.resource.enabled) or None in ends:
+            return None
+        if switched_off_by(self.turn.catalog, schedule):
+            return None
+        slot = rule.first_from(max([position.slot, *ends]))
+        return slot and schedule.fire_time(slot)
+
+    def _absence(self, entry: Entry[Schedule], position: Row, start: Instant, end: Instant) -> str:
+        """Why a schedule has no run in that span, by the definition that it had then."""
+        if (then := self._as_of(entry, end)) is None:
+            return "did not exist then."
+        schedule = then.resource
+        rule = schedule.rule(position.anchor) if schedule.enabled else None
+        if not schedule.enabled:
+            return "was disabled then."
+        if rule is None:
+            return f"was not set off: it runs {in_words(schedule)}. {self._upstream(schedule, start, end)}"
+        slot = rule.first_from(start)
+        if slot is not None and slot < end and not (schedule.every and schedule.count_from == "completion"):
+            if slot > self.turn.now:
+                return f"has a slot at {_moment(slot)}, which is still to come."
+            if position.slot and position.slot <= slot:
+                return f"has a slot at {_moment(slot)} that is overdue: no scheduler has run since."
+            return f"has no record of {_moment(slot)}: it is {position.note or 'past retention'}."
+        why = rule.limits.objection(start, rule.zone) or f"it runs {in_words(schedule)}"
+        before = history.find_runs(self.turn.tx, _run.schedule_id == entry.id, _run.due_at < start, limit=1)
+        earlier = f" Before that: {self._story(before[0])}" if before else ""
+        return f"had no slot then: {why}.{earlier}"
+
+    def _upstream(self, schedule: Schedule, start: Instant, end: Instant) -> str:
+        stories = []
+        for upstream in schedule.after:
+            other = self.turn.catalog.find(upstream.key(schedule))
+            if other and self.may_read(other.id):
+                whose = (_run.job_id if upstream.job else _run.schedule_id) == other.id
+                found = self._runs_between(start, end, whose) or self._runs_between(start - DAY, end, whose)
+                story = self._story(found[-1]) if found else "no run was due."
+                stories.append(f"{other.resource.name}: {story}")
+        return " ".join(stories)
+
+    def _as_of(self, entry: Entry[Schedule], instant: Instant) -> Entry[Schedule] | None:
+        revisions, definitions = tables.revisions.c, tables.definitions.c
+        defined = select(func.max(definitions.revision)).where(definitions.resource_id == entry.id)
+        in_force = defined.join(tables.revisions, revisions.id == definitions.revision).where(
+            revisions.applied_at < instant
+        )
+        revision = self.turn.tx.connection.scalar(in_force)
+        return self.turn.catalog.by_id(entry.id, revision) if revision else None
+
+
+def _moment(instant: Instant) -> str:
+    return format_instant(whole_seconds(instant))

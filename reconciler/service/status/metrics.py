@@ -1,0 +1,85 @@
+"""The numbers behind `/metrics`. They come from the state, so every replica gives the same."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from reconciler.model.resources.resource import Key
+from reconciler.model.runs import Status, Trigger
+from reconciler.service.status.overview import Statuses
+from reconciler.store import tables
+from reconciler.store.execution import history
+from reconciler.timing.instants import SECOND
+
+_RECENT_RUNS = 1000
+_run = tables.runs.c
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+MEANINGS = {
+    "scheduler_up": "1 while a scheduler is running on this state.",
+    "revision": "The revision in force.",
+    "queue_running": "Runs that hold a slot.",
+    "queue_waiting": "Runs that wait to start.",
+    "queue_concurrency": "The queue's limit.",
+    "start_lag_seconds": f"From due to started, over the scheduled runs among the last {_RECENT_RUNS}.",
+    "recent_runs": f"The last {_RECENT_RUNS} runs by status.",
+    "source_in_sync": "0 while the source's latest reading is refused.",
+    "source_drifted": "Resources that were changed elsewhere.",
+    "source_applied_timestamp_seconds": "When the source was last applied.",
+    "job_failing": "1 for each job whose last run failed.",
+    "job_last_success_timestamp_seconds": "When the job's last successful run ended.",
+    "job_last_duration_seconds": "How long that run took.",
+    "job_last_rows": "How many rows that run changed.",
+}
+
+
+class Metrics(Statuses):
+    def samples(self) -> list[Sample]:
+        self.rights.require_reading_all("/metrics")
+        return [*self._about_state(), *self._about_runs(), *self._about_jobs()]
+
+    def _about_state(self) -> Iterator[Sample]:
+        status = self.status(limit=0)
+        yield Sample("scheduler_up", {}, status.scheduler_running)
+        yield Sample("revision", {}, status.revision)
+        for queue in status.queues:
+            for field in ("running", "waiting", "concurrency"):
+                yield Sample(f"queue_{field}", {"queue": queue.name}, getattr(queue, field))
+        for source in status.sources:
+            labels = {"source": source.name}
+            yield Sample("source_in_sync", labels, not source.error)
+            yield Sample("source_drifted", labels, len(source.drift))
+            yield Sample("source_applied_timestamp_seconds", labels, (source.applied_at or 0) / SECOND)
+
+    def _about_runs(self) -> Iterator[Sample]:
+        with self.store.read() as tx:
+            latest = select(tables.runs).order_by(_run.id.desc()).limit(_RECENT_RUNS).subquery().c
+            by_status = select(latest.status, func.count()).group_by(latest.status)
+            counts = dict(tx.connection.execute(by_status).tuples().all())
+            for status in Status:
+                yield Sample("recent_runs", {"status": status}, counts.get(status, 0))
+            on_time = select(latest.started_at - latest.due_at).where(
+                latest.trigger == Trigger.SCHEDULE.value, latest.attempt == 1
+            )
+            if lags := sorted(tx.connection.scalars(on_time)):
+                for quantile in (0.5, 0.9, 0.99):
+                    lag = lags[int(quantile * len(lags))] / SECOND
+                    yield Sample("start_lag_seconds", {"quantile": str(quantile)}, lag)
+
+    def _about_jobs(self) -> Iterator[Sample]:
+        with self.store.read() as tx:
+            jobs = history.health_of_jobs(tx)
+        for job in jobs:
+            labels = {"name": Key(job.project, "Job", job.name).label}
+            yield Sample("job_failing", labels, job.failed_run is not None)
+            if job.ended_at:
+                yield Sample("job_last_success_timestamp_seconds", labels, job.ended_at / SECOND)
+                yield Sample("job_last_duration_seconds", labels, (job.ended_at - job.started_at) / SECOND)
+                yield Sample("job_last_rows", labels, int(job.rows or 0))

@@ -1,0 +1,200 @@
+"""How things stand now. Each query reads an index, so its cost does not grow with history."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sqlalchemy import func, select, tuple_
+
+from reconciler.model.base import Timestamp, View
+from reconciler.model.resources.resource import Key
+from reconciler.model.runs import Status
+from reconciler.scheduling.environments import switched_off_by
+from reconciler.scheduling.notices import SILENT
+from reconciler.scheduling.slots.gates import pause_in_words
+from reconciler.service.resources.editing import Editing
+from reconciler.service.runs.views import RunView, run_view
+from reconciler.service.status.source_status import SourceStatus, source_statuses
+from reconciler.store import tables
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import resources
+from reconciler.store.definitions.catalog import Catalog
+from reconciler.store.definitions.sources import ENVIRONMENT, get_property
+from reconciler.store.execution import health, history, positions, runners, runs, slots
+from reconciler.timing.instants import Instant, format_instant
+from reconciler.vendors.dryviq.format import is_ad_hoc
+
+_MOST_SCHEDULES_NAMED = 3
+_run, _r = tables.runs.c, tables.resources.c
+
+
+class QueueStatus(View):
+    name: str
+    concurrency: int
+    running: int
+    waiting: int
+
+
+class WorkerStatus(View):
+    name: str
+    host: str
+    queues: list[str]
+    """Empty means all."""
+    concurrency: int
+    """0 while it drains."""
+    running: int
+
+
+class JobStatus(View):
+    name: str
+    last_run: RunView | None
+    next_at: Timestamp | None
+    notes: list[str]
+    """Pauses, gaps, warnings, and schedules that fail or have stopped."""
+
+
+class StatusView(View):
+    target: str
+    revision: int
+    environment: str | None
+    scheduler_running: bool
+    sources: list[SourceStatus]
+    queues: list[QueueStatus]
+    workers: list[WorkerStatus]
+    jobs: list[JobStatus]
+
+
+class Statuses(Editing):
+    def status(self, limit: int | None = None, after: str = "", search: str = "") -> StatusView:
+        """Jobs come by project and name. `after` is the job to page on from."""
+        with self.store.read() as tx:
+            return StatusView(
+                target=self.store.label,
+                revision=resources.last_revision(tx),
+                environment=get_property(tx, ENVIRONMENT) or None,
+                scheduler_running=self.has_loop(),
+                sources=source_statuses(tx) if self.rights.reads_all else [],
+                queues=queue_statuses(tx),
+                workers=worker_statuses(tx) if self.store.is_shared else [],
+                jobs=self.job_statuses(tx, self.job_rows(tx, limit, after, search)) if limit != 0 else [],
+            )
+
+    def job_rows(self, tx: Transaction, limit: int | None, after: str = "", search: str = "") -> list[Row]:
+        query = (
+            select(tables.resources)
+            .where(_r.namespace == "Job", ~_r.deleted, tables.is_declared)
+            .order_by(_r.project, _r.name)
+        )
+        if after:
+            last = Key.parse("Job", after)
+            query = query.where(tuple_(_r.project, _r.name) > (last.project, last.name))
+        if search:
+            full_name = func.lower(_r.project + "/" + _r.name)
+            query = query.where(full_name.contains(search.lower(), autoescape=True))
+        return self.readable(tx, query, limit)
+
+    def job_statuses(self, tx: Transaction, jobs: list[Row]) -> list[JobStatus]:
+        now = self.clock()
+        pauses = {
+            id_: pause_in_words(p) for id_, p in positions.all_pauses(tx).items() if positions.covers(p, now)
+        }
+        outage = tables.outages.c
+        overdue = set(tx.connection.scalars(select(outage.job_id).where(outage.kind == SILENT)))
+        statuses, catalog = [], Catalog().using(tx)
+        failures, gaps = _by_job(health.all_failures(tx)), _by_job(slots.gaps(tx))
+        may_be_off = bool(resources.in_namespace(tx, "Environment"))  # Spares parsing each schedule.
+        for job in jobs:
+            key = Key(job.project, "Job", job.name)
+            own, last = positions.of_job(tx, key), _deciding_run(tx, job.id, failures[job.id], now)
+            notes = [pauses.get(job.id), *(note for p in own for note in (p.note, pauses.get(p.schedule_id)))]
+            if len(own) > 1 and (
+                failed := [each.schedule_id for each in failures[job.id] if each.schedule_id]
+            ):
+                notes.append(f"failing: {_some_of(catalog, failed)}")
+            notes += gaps_in_words(catalog, gaps[job.id])
+            if job.id in overdue:
+                notes.append("overdue: it has not succeeded as often as expected")
+            if job.vendor and last and last.ended_at and is_ad_hoc(resources.stored_of(job)):
+                notes.append("complete: an ad-hoc job that has run")
+            if may_be_off and (off := _switched_off(catalog, own)):
+                notes.append(f"schedules are switched off in {next(iter(off.values()))}")
+                own = [position for position in own if position.schedule_id not in off]
+            firing = [p.fire_at for p in own if p.fire_at and not pauses.keys() & {job.id, p.schedule_id}]
+            statuses.append(
+                JobStatus(
+                    name=key.label,
+                    last_run=last and run_view(last),
+                    next_at=min(firing, default=None),
+                    notes=list(filter(None, notes)),
+                )
+            )
+        warnings = runs.warnings_of(tx, [status.last_run.id for status in statuses if status.last_run])
+        for status in statuses:
+            if status.last_run:
+                status.notes.extend(f"warning: {text}" for text in warnings.get(status.last_run.id, ()))
+        return statuses
+
+
+def _by_job(rows: list[Row]) -> defaultdict[int, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.job_id].append(row)
+    return grouped
+
+
+def _deciding_run(tx: Transaction, job_id: int, failures: list[Row], now: Instant) -> Row | None:
+    """A job's newest run, unless that hides a failing schedule or only repeats an old slot."""
+    newest = next(iter(history.latest_of_job(tx, job_id, 1)), None)
+    if newest is None or newest.ended_at is None:
+        return newest
+    run_id = newest.id
+    if failures and (newest.status == Status.SUCCESS or newest.due_at < failures[-1].due_at):
+        run_id = failures[-1].run_id
+    elif newest.batch and newest.slot is not None:
+        latest = slots.window_before(tx, newest.schedule_id, now + 1)
+        run_id = latest.id if latest and latest.slot > newest.slot else run_id
+    return newest if run_id == newest.id else next(iter(history.find_runs(tx, _run.id == run_id)), newest)
+
+
+def _some_of(catalog: Catalog, schedule_ids: list[int]) -> str:
+    names = [catalog.by_id(id_).resource.key.label for id_ in schedule_ids[:_MOST_SCHEDULES_NAMED]]
+    others = len(schedule_ids) - len(names)
+    return f"schedule {', '.join(names)}" + (f" and {others} more" if others else "")
+
+
+def gaps_in_words(catalog: Catalog, gaps: list[Row]) -> Iterator[str]:
+    """The failed windows of a job's schedules, with the command that runs them again."""
+    gaps = [gap for gap in gaps if not catalog.by_id(gap.schedule_id).deleted]
+    for gap in gaps[:_MOST_SCHEDULES_NAMED]:
+        name = shlex.quote(catalog.by_id(gap.schedule_id).resource.key.label)
+        span = f"{format_instant(gap.start)} to {format_instant(gap.end)}"
+        extent = f"the window {span}" if gap.windows == 1 else f"{gap.windows:,} windows within {span}"
+        remedy = f"reconcile backfill {name} --from {format_instant(gap.first_slot)}"
+        yield f"gap: {extent} failed (`{remedy}`)"
+    if others := [gap.schedule_id for gap in gaps[_MOST_SCHEDULES_NAMED:]]:
+        yield f"gaps too in {_some_of(catalog, others)}"
+
+
+def _switched_off(catalog: Catalog, own: list[Row]) -> dict[int, Key]:
+    """For each of these schedules that does not fire here, the Environment that says so."""
+    timed = (catalog.by_id(position.schedule_id) for position in own if position.fire_at)
+    return {each.id: off.key for each in timed if (off := switched_off_by(catalog, each.resource))}
+
+
+def queue_statuses(tx: Transaction) -> list[QueueStatus]:
+    running = [run.queue for run in runs.running(tx)]
+    waiting = history.waiting_by_queue(tx)
+    return [
+        QueueStatus(name=name, concurrency=limit, running=running.count(name), waiting=waiting.get(name, 0))
+        for name, limit in Catalog().using(tx).queues().items()
+    ]
+
+
+def worker_statuses(tx: Transaction) -> list[WorkerStatus]:
+    holders = [run.runner for run in runs.running(tx)]
+    return [
+        WorkerStatus(**row._asdict() | {"queues": json.loads(row.queues), "running": holders.count(row.name)})
+        for row in runners.live(tx)
+        if row.role == runners.WORKER
+    ]

@@ -1,0 +1,1 @@
+"""REPLICATE and CHECKCACHE, the statements that stand for a task."""

@@ -1,0 +1,1 @@
+"""What has been applied: resources, revisions and sources."""

@@ -1,0 +1,139 @@
+"""Looks up single resources, in force or as of a revision, and remembers them until the next apply."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sqlalchemy import bindparam, select
+
+from reconciler.model.resources.kinds import from_spec
+from reconciler.model.resources.queues import BUILT_IN_QUEUES, Queue
+from reconciler.model.resources.resource import Key, Resource
+from reconciler.model.states import parse_keys
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions import resources as stored
+from reconciler.store.tables import chains, definitions, resources
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+
+_MOST_REMEMBERED, _MOST_PASSING = 32768, 256
+_r, _d = resources.c, definitions.c
+_ENTRY = select(_r.id, _r.spec, _r.source, _r.revision, _r.deleted, _r.creator, _r.former_keys)
+_BY_ID = _ENTRY.where(_r.id == bindparam("resource"))
+_BY_KEY = _ENTRY.where(
+    _r.namespace == bindparam("namespace"),
+    _r.project == bindparam("project"),
+    _r.name == bindparam("name"),
+    ~_r.deleted,
+).order_by(_r.id)
+_PAST = (
+    select(_d.resource_id, _d.spec).where(_d.revision <= bindparam("revision")).order_by(_d.revision.desc())
+)
+_PAST_BY_ID = _PAST.where(_d.resource_id == bindparam("resource"), _d.spec.is_not(None))
+_PAST_BY_KEY = _PAST.where(
+    _d.namespace == bindparam("namespace"), _d.project == bindparam("project"), _d.name == bindparam("name")
+)
+_CHAINS = select(chains)
+
+
+class Entry(NamedTuple, Generic[R]):
+    id: int
+    resource: R
+    spec: str
+    source: str | None
+    revision: int
+    deleted: bool
+    creator: str | None
+    former_keys: str | None = None
+
+    @property
+    def keys(self) -> list[Key]:
+        """Its name, then those that it had before."""
+        return [self.resource.key, *parse_keys(self.former_keys)]
+
+    @property
+    def owner(self) -> str | None:
+        return self.resource.owner or self.creator
+
+
+class Catalog:
+    tx: Transaction
+    revision: int
+
+    def __init__(self) -> None:
+        self.revision = -1
+        self._remembered: dict[Hashable, Any] = {}
+        self._passing: dict[Hashable, Any] = {}
+
+    def using(self, tx: Transaction) -> "Catalog":
+        self.tx = tx
+        revision = stored.last_revision(tx)
+        if revision != self.revision or len(self._remembered) > _MOST_REMEMBERED:
+            self.revision = revision
+            self._remembered.clear()
+        if not self._remembered or len(self._passing) > _MOST_PASSING:
+            self._passing.clear()
+        return self
+
+    def remember(self, key: Hashable, compute: Callable[[], T], is_passing: bool = False) -> T:
+        """For anything that follows from the resources in force alone, or in passing, from a run's values."""
+        known = self._passing if is_passing else self._remembered
+        if key not in known:
+            known[key] = compute()
+        value: T = known[key]
+        return value
+
+    def find(self, key: Key, revision: int | None = None) -> Entry[Any] | None:
+        if revision is not None and revision != self.revision:
+            past = self.tx.row(_PAST_BY_KEY, revision=revision, **key._asdict())
+            return self._as_it_was(past) if past and past.spec else None
+        if key not in self._remembered:
+            row = self.tx.row(_BY_KEY, project=key.project, namespace=key.namespace, name=key.name)
+            self._remembered[key] = row and self._entry(row)
+        entry: Entry[Any] | None = self._remembered[key]
+        return entry
+
+    def resource(self, key: Key) -> Resource | None:
+        entry = self.find(key)
+        return entry.resource if entry else None
+
+    def by_id(self, resource_id: int, revision: int | None = None) -> Entry[Any]:
+        """A deleted resource is found too."""
+        entry = self._remembered.get(resource_id) or self._entry(self.tx.row(_BY_ID, resource=resource_id))
+        if revision is None or entry.revision <= revision:
+            return entry
+        return self._as_it_was(self.tx.row(_PAST_BY_ID, revision=revision, resource=resource_id))
+
+    def queues(self) -> dict[str, int]:
+        """Each queue's limit, by label."""
+        return self.remember("queues", self._queues)
+
+    def has_chains(self) -> bool:
+        return bool(self.remember("chains", self._chains))
+
+    def chained_to(self, key: Key) -> list[int]:
+        """The ids of the schedules that wait for this job or schedule."""
+        return self.remember("chains", self._chains).get(key, [])
+
+    def _entry(self, row: Row) -> Entry[Any]:
+        entry = self._remembered[row.id] = Entry(row.id, from_spec(row.spec), *row[1:])
+        return entry
+
+    def _as_it_was(self, past: Row) -> Entry[Any]:
+        return self.by_id(past.resource_id)._replace(
+            resource=from_spec(past.spec), spec=past.spec, deleted=False
+        )
+
+    def _queues(self) -> dict[str, int]:
+        declared = (from_spec(row.spec) for row in stored.in_namespace(self.tx, "Queue"))
+        limits = BUILT_IN_QUEUES | {
+            queue.key: queue.concurrency for queue in declared if isinstance(queue, Queue)
+        }
+        return {key.label: limit for key, limit in limits.items()}
+
+    def _chains(self) -> dict[Key, list[int]]:
+        waiting = defaultdict(list)
+        for row in self.tx.rows(_CHAINS):
+            waiting[Key(row.project, row.namespace, row.name)].append(row.schedule_id)
+        return waiting

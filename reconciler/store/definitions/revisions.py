@@ -1,0 +1,74 @@
+"""Reads past revisions."""
+
+from typing import Any
+
+from sqlalchemy import Select, bindparam, exists, func, select
+
+from reconciler.errors import NotFound
+from reconciler.model.resources.resource import Key
+from reconciler.model.states import Stored
+from reconciler.store.database import Row, Transaction
+from reconciler.store.definitions.resources import last_revision
+from reconciler.store.tables import definitions, resources, revisions
+
+_r, _d, _v = resources.c, definitions.c, revisions.c
+_BY_NUMBER = select(revisions).where(_v.id == bindparam("number"))
+_LATEST_OF_SOURCE = select(revisions).where(
+    _v.id
+    == select(func.max(_v.id))
+    .where(_v.source == bindparam("source"), _v.id <= bindparam("number"))
+    .correlate(None)
+    .scalar_subquery()
+)
+_later = definitions.alias("later").c
+_is_replaced = exists().where(
+    *(_later[name] == _d[name] for name in ("namespace", "project", "name")),
+    _later.revision > _d.revision,
+    _later.revision <= bindparam("number"),
+)
+_THEN = (
+    select(_d.project, _d.namespace, _d.name, _d.spec, _r.source, _r.file, _r.vendor, _r.id, _r.creator)
+    .join_from(definitions, resources, _r.id == _d.resource_id)
+    .where(_d.spec.is_not(None), _d.revision <= bindparam("number"), ~_is_replaced)
+    .order_by(_r.id)
+)
+
+
+def get(tx: Transaction, number: int) -> Row:
+    last = last_revision(tx)
+    if 0 < number <= last:
+        return tx.row(_BY_NUMBER, number=number)
+    raise NotFound(
+        f"there is no revision {number}; " + (f"the last is {last}" if last else "none was applied")
+    )
+
+
+def latest_of(tx: Transaction, source: str, number: int) -> Row | None:
+    """The source's last revision up to `number`."""
+    return tx.row(_LATEST_OF_SOURCE, source=source, number=number)
+
+
+def newest_first(tx: Transaction, limit: int, before: int | None) -> list[Row]:
+    older = [_v.id < before] if before else []
+    return list(tx.connection.execute(select(revisions).where(*older).order_by(_v.id.desc()).limit(limit)))
+
+
+def touched(first: int, second: int, most: int | None) -> Select[Any]:
+    """The resources that may differ between two revisions."""
+    between = _d.revision > min(first, second), _d.revision <= max(first, second)
+    return select(_d.resource_id).where(*between).correlate(None).limit(most)
+
+
+def as_of(tx: Transaction, number: int, only: Select[Any] | None = None) -> dict[int, tuple[Key, Stored]]:
+    """The resources that were in force after a revision, by id, each with its present source and file."""
+    if number:
+        get(tx, number)
+    return {
+        row.id: (
+            Key._make(row[:3]),
+            Stored(row.spec, None, row.source, row.file, row.vendor, row.id, creator=row.creator),
+        )
+        for row in tx.connection.execute(
+            _THEN if only is None else _THEN.where(_d.resource_id.in_(only)), {"number": number}
+        )
+    }

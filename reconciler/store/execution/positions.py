@@ -1,0 +1,104 @@
+"""Where each schedule stands, what it is chained to, and what is paused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from reconciler.model.resources.resource import Key
+from reconciler.store.database import InsertIfNew, Row, Transaction, Upsert
+from reconciler.store.tables import chains, pauses, positions
+from reconciler.timing.instants import Instant
+
+_p = positions.c
+_IS_THIS = _p.schedule_id == bindparam("schedule")
+_DUE = select(positions).where(_p.fire_at <= bindparam("now")).order_by(_p.fire_at).limit(bindparam("count"))
+_DUE_BY = (
+    select(_p.schedule_id)
+    .where(_p.fire_at <= bindparam("instant"))
+    .order_by(_p.fire_at)
+    .limit(bindparam("count"))
+)
+_SOONEST = select(_p.fire_at).where(_p.fire_at.is_not(None)).order_by(_p.fire_at).limit(bindparam("count"))
+_NTH_SOONEST = _SOONEST.offset(bindparam("skipped"))
+_ONE, _ALL = select(positions).where(_IS_THIS), select(positions)
+_ANCHORS = select(_p.schedule_id, _p.anchor)
+_OF_JOB = select(positions).where(_p.job_project == bindparam("project"), _p.job_name == bindparam("name"))
+_CHECKED_AFTER = select(positions).where(_p.checked_at > bindparam("instant"))
+_INSERT, _UPDATE, _DELETE = (
+    insert(positions),
+    update(positions).where(_IS_THIS),
+    delete(positions).where(_IS_THIS),
+)
+_UNCHAIN = delete(chains).where(chains.c.schedule_id == bindparam("schedule"))
+_PAUSES = select(pauses)
+
+
+def due(tx: Transaction, now: Instant, count: int) -> list[Row]:
+    return tx.rows(_DUE, now=now, count=count)
+
+
+def due_by(tx: Transaction, instant: Instant, count: int) -> list[int]:
+    return [row.schedule_id for row in tx.rows(_DUE_BY, instant=instant, count=count)]
+
+
+def soonest(tx: Transaction, count: int) -> list[Instant]:
+    return [row.fire_at for row in tx.rows(_SOONEST, count=count)]
+
+
+def nth_soonest(tx: Transaction, nth: int) -> Instant | None:
+    instant: Instant | None = tx.value(_NTH_SOONEST, count=1, skipped=nth - 1)
+    return instant
+
+
+def get(tx: Transaction, schedule_id: int) -> Row | None:
+    return tx.row(_ONE, schedule=schedule_id)
+
+
+def every_one(tx: Transaction) -> list[Row]:
+    return tx.rows(_ALL)
+
+
+def anchors(tx: Transaction) -> dict[int, Instant]:
+    return dict(tx.rows(_ANCHORS))
+
+
+def of_job(tx: Transaction, job: Key) -> list[Row]:
+    return tx.rows(_OF_JOB, project=job.project, name=job.name)
+
+
+def checked_after(tx: Transaction, instant: Instant) -> list[Row]:
+    return tx.rows(_CHECKED_AFTER, instant=instant)
+
+
+def add(tx: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
+    tx.run_many(_INSERT, rows)
+
+
+def change(tx: Transaction, schedule_id: int, **values: Any) -> None:
+    tx.run(_UPDATE, schedule=schedule_id, **values)
+
+
+def remove(tx: Transaction, schedule_id: int) -> None:
+    tx.run(_DELETE, schedule=schedule_id)
+    unchain(tx, schedule_id)
+
+
+def chain(tx: Transaction, schedule_id: int, upstream: Key) -> None:
+    tx.run(InsertIfNew(chains), schedule_id=schedule_id, **upstream._asdict())
+
+
+def unchain(tx: Transaction, schedule_id: int) -> None:
+    tx.run(_UNCHAIN, schedule=schedule_id)
+
+
+def all_pauses(tx: Transaction) -> dict[int, Row]:
+    return {row.resource_id: row for row in tx.rows(_PAUSES)}
+
+
+def set_pause(tx: Transaction, resource_id: int, **values: Any) -> None:
+    tx.run(Upsert(pauses), resource_id=resource_id, **values)
+
+
+def covers(pause: Row | None, instant: Instant) -> bool:
+    return pause is not None and pause.since <= instant and (pause.until is None or instant < pause.until)

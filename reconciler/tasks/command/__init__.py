@@ -1,0 +1,1 @@
+"""The `command` task, and the processes that it starts."""

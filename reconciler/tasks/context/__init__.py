@@ -1,0 +1,1 @@
+"""What a task works with: variables, secrets and a folder."""

@@ -1,0 +1,68 @@
+"""Gathers an attempt's log lines and task results, and reports them in batches."""
+
+from collections.abc import Callable
+from threading import RLock
+
+from reconciler.model.resources.jobs import Verbosity
+from reconciler.model.runs import Call, LogLine, Order, Report, Status, TaskResult
+from reconciler.timing.instants import now
+
+LONGEST_LINE = 16_384
+LARGEST_LOG = 10 * 2**20
+
+_RANK = {level.value: rank for rank, level in enumerate(Verbosity)}
+_LINE_OVERHEAD = 32
+
+
+class Journal:
+    def __init__(
+        self, order: Order, verbosity: str, redact: Callable[[str], str], send: Callable[[Report], None]
+    ) -> None:
+        self._order = order
+        self._most_verbose = _RANK[verbosity]
+        self._redact = redact
+        self._send = send
+        self._lock = RLock()
+        self._lines: list[LogLine] = []
+        self._tasks: dict[str, TaskResult] = {}
+        self._room = LARGEST_LOG
+        self._is_closed = False
+
+    def log(self, level: str, message: str) -> None:
+        if _RANK[level] > self._most_verbose or (self._room <= 0 and level != "error"):
+            return
+        message = self.clean(message)
+        with self._lock:
+            self._lines.append(LogLine(now(), level, message))
+            had_room, self._room = self._room > 0, self._room - len(message) - _LINE_OVERHEAD
+            if had_room and self._room <= 0:
+                self._lines.append(LogLine(now(), "warning", "the log is full; only errors follow"))
+
+    def clean(self, text: str) -> str:
+        """Without secrets, and fit for any store."""
+        text = self._redact(text)[:LONGEST_LINE]
+        return text if text.isprintable() else text.replace("\0", "\\0").encode(errors="replace").decode()
+
+    def note(self, result: TaskResult) -> None:
+        with self._lock:
+            self._tasks[result.name] = result
+
+    def flush(self) -> None:
+        with self._lock:
+            if not self._is_closed and (self._lines or self._tasks):
+                self._report(Status.RUNNING, None, None)
+
+    def close(
+        self, status: Status, error: str | None = None, call: Call | None = None, may_be_retried: bool = True
+    ) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._report(status, error and self.clean(error), call, may_be_retried)
+
+    def _report(
+        self, status: Status, error: str | None, call: Call | None, may_be_retried: bool = True
+    ) -> None:
+        tasks, lines = list(self._tasks.values()), self._lines
+        self._tasks, self._lines = {}, []
+        report = Report(self._order.run_id, self._order.attempt, status.value, error, tasks, lines, call)
+        self._send(report._replace(may_be_retried=may_be_retried))

@@ -1,0 +1,244 @@
+"""The variables and secrets that one attempt can see."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from reconciler.errors import TaskError, did_you_mean
+from reconciler.model.resources.kinds import parse_spec
+from reconciler.model.runs import Order, RunOptions
+from reconciler.model.secrets.masking import hidden_parts, literal_secrets, mask_sql, mask_url, mask_values
+from reconciler.model.secrets.names import is_secret_name
+from reconciler.model.variables import DEEPEST_NESTING, LONGEST_VALUE, PLACEHOLDER, Value
+from reconciler.tasks.context.inputs import Part, Parts, from_stored, to_stored
+from reconciler.tasks.context.redaction import Redactor, secrets_inside
+from reconciler.tasks.context.secrets import fill_url, read_secret
+from reconciler.timing.instants import format_instant, now, to_datetime
+from reconciler.timing.zones import zone
+
+_SMALL_NUMBER = re.compile(r"[0-9]{1,3}")
+_SHORTEST_TRACED = 4
+_LONGEST_IN_A_LABEL = 100
+"""A longer value would crowd the cause out of an error."""
+
+
+class Scope:
+    def __init__(self, order: Order, options: RunOptions, job: str) -> None:
+        self.status = "RUNNING"
+        self._order = order
+        self._timezone = options.timezone
+        self._job = job
+        self._inputs: dict[str, Parts] = {}
+        """Given at run time or set by a task: data, never code."""
+        self._references: dict[str, Part] = {}
+        """Each secret that has been read, with where it came from."""
+        self._inner_secrets: dict[str, list[str]] = {}
+        """For each referenced value, the passwords and tokens that a task might take out of it."""
+        self._redactor = Redactor()
+        self.hide, self.redact = self._redactor.hide, self._redactor.redact
+        self.take(options.variables)
+        self._hide_declared_secrets()
+
+    # Values
+
+    def value(self, name: str) -> Value:
+        """What `${name}` stands for."""
+        seen: dict[str, Parts] = {}
+        text = self._text(self._parts(name, (), seen))
+        if is_secret_name(name) and ":" not in name:
+            self.hide(text)
+        if not self._is_declared(name):
+            return Value(text, trusted=False)
+        if all(self._is_declared(each) or ":" in each for each in seen):
+            return Value(text, trusted=True)
+        return Value(text, trusted=False, template=self._order.variables[name])
+
+    def names(self) -> Iterator[str]:
+        yield from (*self._order.variables, *self._inputs, *self._about_run())
+
+    def given(self, name: str) -> str:
+        """What the run was given, or a task has set, under this name."""
+        return self._text(self._inputs.get(name, ()))
+
+    def plain_names(self) -> Iterator[str]:
+        """Those that have a value, but for declared ones that need a secret, which may be missing."""
+        for name in self.names():
+            with suppress(TaskError):
+                parts = self._parts(name, (), {})
+                if not (self._is_declared(name) and any(part.is_reference for part in parts)):
+                    yield name
+
+    def expand(self, text: str, escape: Callable[[str], str] = str) -> str:
+        """`escape` makes a value safe for the kind of text that it lands in."""
+        return PLACEHOLDER.sub(lambda match: escape(self.value(match[1]).text), text)
+
+    def label(self, name: str) -> str:
+        """A task's name for a person to read, with those values in it that are no secret."""
+
+        def shown(placeholder: re.Match[str]) -> str:
+            with suppress(TaskError):
+                if ":" not in placeholder[1]:
+                    text = self.value(placeholder[1]).text
+                    if len(text) <= _LONGEST_IN_A_LABEL and self.redact(text) == text:
+                        return text
+            return placeholder[0]
+
+        return PLACEHOLDER.sub(shown, name)
+
+    def url(self, template: str) -> str:
+        url = fill_url(template, PLACEHOLDER, lambda match: self.value(match[1]).text)
+        if "@" in url or "=" in url:
+            self.hide(*hidden_parts(url, mask_url(url)))
+        return url
+
+    # Values that outlast the attempt
+
+    def take(self, stored: Mapping[str, str]) -> None:
+        """Sets variables, from the form in which runs and tasks store them."""
+        for name, parts in from_stored(stored).items():
+            self._inputs[name] = parts
+            self.hide(*(part.text for part in parts if part.kind == "secret"))
+            with suppress(TaskError):  # Whatever uses it reports that.
+                self.hide_named({name: self._text(parts)})
+
+    def expanded_to_store(
+        self, templates: Mapping[str, str], is_for_another_job: bool = False
+    ) -> dict[str, str]:
+        """A secret that was a reference stays one, and any other stays marked as a secret."""
+        values = {name: self._parts_of(template, (), {}) for name, template in templates.items()}
+        for parts in values.values():
+            self._text(parts)  # The task that names a missing secret is the one to fail.
+        if is_for_another_job:  # Its root may be another.
+            values = {name: tuple(map(self._rooted, parts)) for name, parts in values.items()}
+        return to_stored({name: map(self._marked, parts) for name, parts in values.items()})
+
+    def found_to_store(self, values: Mapping[str, str]) -> dict[str, str]:
+        """The same for what a command or a query has set, where secrets are known only by their values."""
+        traced = [each for each in list(self._references) if len(each) >= _SHORTEST_TRACED]
+        pattern = "|".join(map(re.escape, sorted(traced, key=len, reverse=True)))
+
+        def parts(text: str) -> Iterator[Part]:
+            for index, piece in enumerate(re.split(f"({pattern})", text) if traced else [text]):
+                yield self._references[piece] if index % 2 else self._marked(Part("text", piece))
+
+        return to_stored({name: parts(text) for name, text in values.items()})
+
+    # Secrets
+
+    def hide_named(self, values: Mapping[str, str]) -> None:
+        """Hides the secrets that a plan would hide in such settings."""
+        for name, masked in mask_values(dict(values)).items():
+            self.hide(*hidden_parts(values[name], masked))
+
+    def hide_connection_secrets(self) -> None:
+        """For a task that opens no connection, but could print the environment."""
+        for template in self._order.urls.values():
+            with suppress(TaskError):
+                self.url(template)
+
+    def _hide_declared_secrets(self) -> None:
+        """From the start, since a task may print what only a later one names, or an earlier attempt did."""
+        order = self._order
+        self.hide(*_literal_secrets_of(order.spec))
+        self.hide_named(order.variables)
+        for path, content in order.files.items():
+            if path.lower().endswith(".sql"):
+                sql = content.decode(errors="replace")
+                self.hide(*hidden_parts(sql, mask_sql(sql)))
+        for name in PLACEHOLDER.findall(" ".join([order.spec, *order.variables.values()])):
+            if name.startswith("env:") and name.removeprefix("env:") in os.environ:
+                self.value(name)
+        for name in filter(is_secret_name, order.variables):
+            with suppress(TaskError):
+                self.value(name)
+
+    def _secret(self, reference: Part) -> str:
+        value = read_secret(reference.kind, reference.text, self._order.root)
+        if value not in self._inner_secrets:
+            self._inner_secrets[value] = list(secrets_inside(value))
+            for index, secret in enumerate(self._inner_secrets[value]):
+                self._references.setdefault(secret, reference._replace(inner=index))
+        self._references[value] = reference._replace(inner=None)
+        # To hide each 1 in a log would garble it, and point to the value.
+        if is_secret_name(reference.text) or not _SMALL_NUMBER.fullmatch(value):
+            self.hide(value)
+        if reference.inner is None:
+            return value
+        if reference.inner >= len(self._inner_secrets[value]):
+            raise TaskError(f"{reference.shown} no longer holds what a task took from it; run the job anew")
+        return self._inner_secrets[value][reference.inner]
+
+    def _marked(self, part: Part) -> Part:
+        is_secret = part.kind == "text" and self._redactor.holds_secret(part.text)
+        return part._replace(kind="secret") if is_secret else part
+
+    def _rooted(self, part: Part) -> Part:
+        return part._replace(text=str(Path(self._order.root, part.text))) if part.kind == "file" else part
+
+    # Resolving
+
+    def _is_declared(self, name: str) -> bool:
+        return name in self._order.variables and name not in self._inputs
+
+    def _text(self, parts: Parts) -> str:
+        return "".join(self._secret(part) if part.is_reference else part.text for part in parts)
+
+    def _parts(self, name: str, through: tuple[str, ...], seen: dict[str, Parts]) -> Parts:
+        """`through` are the variables whose values led here. `seen` gathers all that were looked up."""
+        if name in through:
+            raise TaskError(f"these variables are made of each other: {' -> '.join((*through, name))}")
+        if len(through) > DEEPEST_NESTING:
+            raise TaskError(f"variable '{through[0]}' is nested over {DEEPEST_NESTING} variables deep")
+        if name not in seen:
+            if self._is_declared(name):
+                seen[name] = self._parts_of(self._order.variables[name], (*through, name), seen)
+            else:
+                seen[name] = self._data(name, through)
+        return seen[name]
+
+    def _parts_of(self, template: str, through: tuple[str, ...], seen: dict[str, Parts]) -> Parts:
+        parts: list[Part] = []
+        for index, piece in enumerate(PLACEHOLDER.split(template)):
+            if index % 2:
+                parts += self._parts(piece, through, seen)
+            elif piece:
+                parts.append(Part("text", piece))
+        if through and len(parts) > 1 and sum(len(part.text) for part in parts) > LONGEST_VALUE:
+            raise TaskError(f"variable '{through[-1]}' is longer than {LONGEST_VALUE:,} characters")
+        return tuple(parts)
+
+    def _data(self, name: str, through: tuple[str, ...]) -> Parts:
+        if name in self._inputs:
+            return self._inputs[name]
+        kind, colon, rest = name.partition(":")
+        if colon:
+            return (Part("env" if kind == "env" else "file", rest),)
+        if name in (about_run := self._about_run()):
+            return (Part("text", about_run[name]),)
+        hint = did_you_mean(name, self.names()) or "; declare it under `variables`, or pass --var"
+        place = f", which '{through[-1]}' is made of," if through else ""
+        raise TaskError(f"variable '{name}'{place} has no value{hint}")
+
+    def _about_run(self) -> dict[str, str]:
+        order, local = self._order, zone(self._timezone)
+        return {
+            "run.id": str(order.run_id),
+            "run.attempt": str(order.attempt),
+            "run.job": self._job,
+            "run.status": self.status,
+            "run.date": str(to_datetime(order.due_at, local).date()),
+            "run.dueAt": format_instant(order.due_at, local),
+            "run.previousDueAt": format_instant(order.previous_due_at, local),
+            "run.now": format_instant(now(), local),
+        }
+
+
+@lru_cache(maxsize=64)
+def _literal_secrets_of(spec: str) -> tuple[str, ...]:
+    if not spec:
+        return ()
+    job = parse_spec(spec)
+    return tuple(literal_secrets(job.plain(), job.document()))

@@ -1,0 +1,154 @@
+"""Runs a script's statements in the right transactions, and knows what a failure would leave behind."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, islice
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.reader import Result
+from reconciler.connectors.script_settings import check_no_value_was_made_up
+from reconciler.connectors.session import Session
+from reconciler.errors import TaskError
+from reconciler.sql.sessions import mentions
+from reconciler.sql.transactions import (
+    REPLACES_TABLE,
+    begins_transaction,
+    ends_transaction,
+    in_our_transaction,
+    may_commit_as_ddl,
+    may_double_rows,
+    undoes_transaction,
+)
+from reconciler.tasks.sql.script import Script
+
+_ROWS_LOGGED = 20
+_INCOMPLETE_ROLLBACK = 1196
+_TABLES_WITHOUT_TRANSACTIONS = """SELECT table_name
+FROM information_schema.tables JOIN information_schema.engines USING (engine)
+WHERE (transactions != 'YES' OR engine = 'Aria')
+AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"""
+
+
+class Execution:
+    """The transaction of the tasks before this one may still be open."""
+
+    def __init__(
+        self, script: Script, session: Session, connector: Connector, wants_transaction: bool
+    ) -> None:
+        self._script, self._session, self._connector = script, session, connector
+        self._wants_transaction = wants_transaction
+        self._ours = in_our_transaction(script.words, wants_transaction)
+        self.is_open = session.has_uncommitted_tasks
+        self.changed, self.last = 0, Result(0)
+        self._has_written = self._has_kept_rows = self._is_in_its_own = False
+
+    def run(self) -> None:
+        if not self._is_atomic():
+            self.commit()
+        statements = enumerate(self._script)
+        for is_ours, stretch in groupby(self._ours):
+            some = islice(statements, len(list(stretch)))
+            if is_ours:
+                self._in_transaction(some)
+            else:
+                self._as_written(some)
+
+    def can_be_undone(self) -> bool:
+        """Whether a later task's failure would still take back all that this one did."""
+        return self._is_atomic() and not (self.changed and self._has_written_without_transaction())
+
+    def commit(self) -> None:
+        if self.is_open:
+            self._connector.commit()
+            self._note_commit()
+        self.is_open = self._session.has_uncommitted_tasks = False
+
+    def give_up(self) -> bool:
+        """After a failure. Returns whether rows stay that a second run would write again."""
+        if self._has_kept_rows or self._connector.dialect != "mysql":
+            return self._has_kept_rows
+        try:
+            self._connector.execute("ROLLBACK")
+            return self._was_rollback_incomplete()
+        except TaskError:
+            return self._names_table_without_transactions()
+
+    def _names_table_without_transactions(self) -> bool:
+        """For when the connection is lost, and so cannot tell what it has kept."""
+        script = self._script
+        pairs = zip(script.drafts, script.words, strict=True)
+        writes = "\n".join(draft for draft, words in pairs if may_double_rows(words, changed=1))
+        with suppress(TaskError), self._session.connection("destination") as other:
+            return any(mentions(writes, name) for (name,) in other.rows(_TABLES_WITHOUT_TRANSACTIONS))
+        return False
+
+    def _is_atomic(self) -> bool:
+        words = self._script.words
+        if not (all(self._ours) and self._wants_transaction) or any(map(ends_transaction, words)):
+            return False
+        return self._connector.has_transactional_ddl or not any(map(may_commit_as_ddl, words))
+
+    def _has_written_without_transaction(self) -> bool:
+        """MySQL tells of MyISAM or Aria tables only at a rollback, so this rolls back nothing."""
+        if self._connector.dialect != "mysql":
+            return False
+        try:
+            self._connector.execute("SAVEPOINT _reconcile")
+        except TaskError:  # Aria has no savepoints.
+            return True
+        self._connector.execute("ROLLBACK TO SAVEPOINT _reconcile")
+        return self._was_rollback_incomplete()
+
+    def _was_rollback_incomplete(self) -> bool:
+        return any(int(code) == _INCOMPLETE_ROLLBACK for _, code, _ in self._connector.rows("SHOW WARNINGS"))
+
+    def _in_transaction(self, statements: Iterator[tuple[int, str]]) -> None:
+        for number, statement in statements:
+            if not self.is_open:
+                self._connector.begin()
+                self.is_open = True
+            self._run(number, statement)
+            words = self._script.words[number]
+            self.is_open = not ends_transaction(words)
+            if REPLACES_TABLE.match(words) and not self._wants_transaction:
+                self.commit()
+
+    def _as_written(self, statements: Iterator[tuple[int, str]]) -> None:
+        self.commit()
+        with self._connector.autocommit():
+            for number, statement in statements:
+                self._run(number, statement)
+
+    def _run(self, number: int, statement: str) -> None:
+        connector, words = self._connector, self._script.words[number]
+        self._session.check_not_stopped()
+        self._session.log("debug", statement)
+        if undoes_transaction(words):
+            self._has_written = False
+        elif not connector.has_transactional_ddl and may_commit_as_ddl(words):
+            self._note_commit()
+        self.last = self._send(number, statement)
+        if self._script.is_translated and self.last.columns:
+            check_no_value_was_made_up(connector)
+        self.changed += self.last.changed
+        self._has_written |= may_double_rows(words, self.last.changed)
+        self._is_in_its_own = begins_transaction(words) or (
+            self._is_in_its_own and not ends_transaction(words)
+        )
+        if ends_transaction(words) or not (self.is_open or self._is_in_its_own):
+            self._note_commit()
+
+    def _send(self, number: int, statement: str) -> Result:
+        if REPLACES_TABLE.match(self._script.words[number]):
+            from reconciler.connectors import replacing
+
+            if replacing.is_needed(self._connector):
+                later = self._script.drafts[number + 1 :]
+                return Result(
+                    replacing.replace_table(statement, self._script.quoting, later, self._connector)
+                )
+        with self._connector.watchdog:
+            return self._connector.run(statement, _ROWS_LOGGED)
+
+    def _note_commit(self) -> None:
+        self._has_kept_rows |= self._has_written

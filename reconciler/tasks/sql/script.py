@@ -1,0 +1,94 @@
+"""The statements of a `sql` task, as its connection is to get them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.script_settings import dialect_with_modes
+from reconciler.errors import TaskError
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.tasks.sql import Sql
+from reconciler.model.variables import Value
+from reconciler.sql.lexing import code_of, statements, words_of
+from reconciler.sql.sessions import is_setting
+from reconciler.sql.variables import substitute
+
+_DBO = re.compile(r"(?<![\w.])(?:dbo|\[dbo\]|\"dbo\")\s*\.\s*", re.IGNORECASE)
+# As an alias, or as a schema that the script makes.
+_OWN_DBO = re.compile(r"\bdbo\b(?![\]\"]?\s*\.)", re.IGNORECASE)
+
+
+def text_of(task: Sql, files: Mapping[str, bytes]) -> str:
+    return task.sql or files[str(task.file)].decode("utf-8-sig")
+
+
+def dialect_of(task: Sql, job: Runnable, connector: Connector) -> str:
+    return task.dialect or (job.defaults and job.defaults.dialect) or connector.dialect
+
+
+class Script:
+    """A translation may depend on the types in a table, which an earlier statement may make.
+
+    So all statements are drafted before any runs, and those that read a table are translated again in turn.
+    """
+
+    def __init__(
+        self, text: str, dialect: str, value_of: Callable[[str], Value], connector: Connector
+    ) -> None:
+        self._text, self._dialect, self._value_of, self._connector = text, dialect, value_of, connector
+        self.is_translated = dialect != connector.dialect
+        self._has_no_dbo = (
+            "dbo" in text.lower()
+            and not _OWN_DBO.search(code_of(text, dialect))
+            and "dbo" not in connector.schemas()
+        )
+        self._has_backslash = "\\" in substitute(text, dialect, value_of) and not self.is_translated
+        self._quoting = dialect_with_modes(connector) if self._has_backslash else dialect
+        self._originals = self._split(self._quoting)
+        self._reading_tables: set[str] = set()
+        self._drafts = [self._translated(each, is_draft=True) for each in self._originals]
+        self.drafts = list(chain.from_iterable(self._drafts))
+        self.quoting = connector.dialect if self.is_translated else self._quoting
+        """The dialect of the drafts, as `lexing` takes it."""
+        self.words = [words_of(draft, self.quoting) for draft in self.drafts]
+
+    def __iter__(self) -> Iterator[str]:
+        """As many statements as there are drafts. Each must have run before the next is asked for."""
+        for number, (original, drafts) in enumerate(zip(self._originals, self._drafts, strict=True)):
+            yield from (
+                self._translated(original, is_draft=False) if original in self._reading_tables else drafts
+            )
+            if self._has_backslash and is_setting(original, self._quoting):
+                self._check_quoting(first=number + 1)
+
+    def _split(self, quoting: str) -> list[str]:
+        return list(statements(substitute(self._text, quoting, self._value_of), quoting))
+
+    def _check_quoting(self, first: int) -> None:
+        quoting = dialect_with_modes(self._connector)
+        if quoting != self._quoting and self._split(quoting)[first:] != self._originals[first:]:
+            raise TaskError(
+                "it changes what a backslash means, and so how its later statements are read; "
+                "put that setting in a task of its own"
+            )
+
+    def _translated(self, statement: str, is_draft: bool) -> list[str]:
+        if not self.is_translated:
+            return [self._in_default_schema(statement)]
+        from reconciler.sql.dialects import translate
+        from reconciler.tasks.sql.column_lookup import column_types
+
+        def describe(table: str) -> dict[str, str] | None:
+            self._reading_tables.add(statement)
+            return None if is_draft else column_types(self._in_default_schema(table), self._connector)
+
+        translations = translate(statement, self._dialect, self._connector.dialect, describe)
+        return list(map(self._in_default_schema, translations))
+
+    def _in_default_schema(self, sql: str) -> str:
+        """`dbo` is SQL Server's default schema, so it means the default where no schema has that name."""
+        if not self._has_no_dbo:
+            return sql
+        code = code_of(sql, self._connector.dialect if self.is_translated else self._quoting)
+        return _DBO.sub(lambda match: "" if code[match.start()] == match[0][0] else match[0], sql)

@@ -1,0 +1,142 @@
+"""The `sql` task."""
+
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+
+from reconciler.connectors.connector import Connector
+from reconciler.connectors.reader import Result
+from reconciler.connectors.script_settings import as_translations_expect
+from reconciler.connectors.session import Outcome, Session
+from reconciler.errors import TaskError
+from reconciler.model.resources.jobs import Transformation
+from reconciler.model.runs import Status
+from reconciler.model.tasks.base import Task
+from reconciler.model.tasks.replicate import Replicate
+from reconciler.model.tasks.sql import WAREHOUSES, Sql
+from reconciler.model.tasks.table_tasks import Convention, Materialize, Verify
+from reconciler.model.tasks.union import by_name
+from reconciler.sql.lexing import statements
+from reconciler.sql.sessions import is_setting, things_made
+from reconciler.tasks.sql.execution import Execution
+from reconciler.tasks.sql.script import Script, dialect_of, text_of
+
+_READ_TABLES = (Replicate, Materialize, Verify, Convention)
+
+
+def transform(task: Sql, name: str, session: Session, sets_variables: bool) -> Outcome:
+    """With `sets_variables`, the columns of the last result's first row become variables."""
+    text, scripts = text_of(task, session.files), session.scripts
+    is_load_to_come = _may_load_later(name, session)
+    if not is_load_to_come:
+        session.release("source")
+    with session.script_connection(text) as connection:
+        connector = connection.connector
+        timeout, defaults = task.statement_timeout, session.job.defaults
+        if timeout is None and defaults:
+            timeout = defaults.statement_timeout
+        connector.watchdog.limit = timeout or 0
+        _recall_skipped_tasks(name, session, connector)
+        scripts.catch_up(connection)
+        dialect = dialect_of(task, session.job, connector)
+        script = Script(text, dialect, session.variables.value, connector)
+        scripts.check_has_things(connection, script.drafts, script.quoting)
+        execution = Execution(script, session, connector, wants_transaction=task.transaction)
+        settings = as_translations_expect(connector, is_from_warehouse=dialect in WAREHOUSES)
+        try:
+            with settings if script.is_translated else nullcontext():
+                execution.run()
+            if not (_is_followed_by_sql(name, session) and execution.can_be_undone()):
+                execution.commit()
+        except Exception as error:
+            if not execution.give_up():
+                raise
+            session.may_be_retried = False
+            raise TaskError(
+                f"{str(error).strip()}; rows that the task wrote before this could not be rolled back, "
+                "so it is not retried: see to them, and then run `reconcile retry`"
+            ) from None
+        session.has_uncommitted_tasks = execution.is_open
+        session.note_write(connector)
+        scripts.note(name, script.drafts, script.quoting, ran_on=connection)
+    if is_load_to_come and scripts.has_settings and not execution.is_open:
+        roles = [role for role in session.order.urls if session.address(role).shares_settings]
+        release_connections(session, roles)
+    changed, result = execution.changed, execution.last
+    if sets_variables and result.rows:
+        values = ("" if value is None else str(value) for value in result.rows[0])
+        named = dict(zip(result.columns, values, strict=True))
+        # Databases disagree on the letter case of a name that was not quoted.
+        return Outcome(changed, {name.lower(): value for name, value in named.items()} | named)
+    if result.columns:
+        session.log("info", _as_table(result))
+    return Outcome(changed)
+
+
+def release_connections(session: Session, roles: Collection[str] = ("source", "destination")) -> None:
+    """Before a command, which may open the same database. A temporary table that is still needed stays."""
+    to_come = (
+        text_of(task, session.files)
+        for name, task in _steps(session).items()
+        if isinstance(task, Sql) and not session.scripts.knows(name)
+    )
+    for role in roles:
+        session.release(role)
+    if "destination" in roles and session.scripts.is_open and not session.address("destination").is_in_memory:
+        session.scripts.close(keep_for="\n".join(to_come))
+
+
+def _steps(session: Session) -> dict[str, Task]:
+    job = session.job
+    return by_name(job.before, "before: ") | job.named_tasks | by_name(job.after, "after: ")
+
+
+def _may_load_later(name: str, session: Session) -> bool:
+    names = list(steps := _steps(session))
+    later = names if session.job.is_graph else names[names.index(name) + 1 :]
+    return any(isinstance(steps[each], _READ_TABLES) for each in later)
+
+
+def _skipped_before(name: str, session: Session) -> Iterator[tuple[str, Sql]]:
+    """The SQL tasks that would have run by now, had an earlier attempt or `--task` not set them aside."""
+    job, only = session.job, session.options.tasks
+    done = {result.name for result in session.order.settled if result.status == Status.SUCCESS}
+    is_before = True
+    for other, task in _steps(session).items() if done or only else ():
+        is_before = is_before and other != name
+        is_left_out = bool(only) and other in job.named_tasks and other not in only
+        may_precede = is_before or (job.is_graph and name in job.named_tasks and other in job.named_tasks)
+        if isinstance(task, Sql) and ((other in done and may_precede) or (is_left_out and is_before)):
+            yield other, task
+
+
+def _recall_skipped_tasks(name: str, session: Session, connector: Connector) -> None:
+    """Their `USE` and `SET` still hold for the tasks that follow them."""
+    for other, task in _skipped_before(name, session):
+        if session.scripts.knows(other):
+            continue
+        dialect = dialect_of(task, session.job, connector)
+        lasting: list[str] = []
+        for statement in statements(text_of(task, session.files), dialect):
+            if is_setting(statement, dialect):
+                lasting += Script(statement, dialect, session.variables.value, connector).drafts
+            elif things_made(statement, dialect):
+                lasting.append(statement)
+        session.scripts.note(other, lasting, connector.dialect, ran_on=None)
+
+
+def _is_followed_by_sql(name: str, session: Session) -> bool:
+    """Whether the next task of a transformation is sure to run on this connection, and so to commit."""
+    job, only = session.job, session.options.tasks
+    if len(job.tasks) < 2 or not isinstance(job, Transformation) or job.continue_on_error:
+        return False
+    settled = {result.name for result in session.order.settled}
+    names = [each for each in job.named_tasks if (not only or each in only) and each not in settled]
+    if name not in names[:-1] or job.is_graph:
+        return False
+    return isinstance(job.named_tasks[names[names.index(name) + 1]], Sql)
+
+
+def _as_table(result: Result) -> str:
+    cells = [["NULL" if v is None else str(v) for v in row] for row in (result.columns, *result.rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,1 @@
+"""DryvIQ: its schedule block as a format, and its API."""

@@ -1,0 +1,103 @@
+"""Compiles a transformation: each output is one statement, with a CTE for each component before it."""
+
+import re
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from reconciler.model.canvas.components import Canvas
+from reconciler.model.canvas.obstacles import Obstacles, Unsupported
+from reconciler.model.tasks.sql import WAREHOUSES
+from reconciler.vendors.matillion.compiler.components import combining, groups, outputs, rowwise, sources
+from reconciler.vendors.matillion.compiler.components.step import Input, Rows, Step
+
+_QUERIES: dict[str, Callable[[Step], Rows]] = {
+    "Table Input": sources.table_input,
+    "Fixed Flow": sources.fixed_flow,
+    "SQL": sources.sql,
+    "Calculator": rowwise.calculator,
+    "Convert Type": rowwise.convert_type,
+    "Filter": rowwise.filter_,
+    "Rename": rowwise.rename,
+    "Replicate": rowwise.replicate,
+    "Aggregate": groups.aggregate,
+    "Distinct": groups.distinct,
+    "First/Last": groups.first_last,
+    "Lead/Lag": groups.lead_lag,
+    "Rank": groups.rank,
+    "Detect Changes": combining.detect_changes,
+    "Join": combining.join,
+    "Unite": combining.unite,
+}
+_OUTPUTS: dict[str, Callable[[Step, exp.With], list[exp.Expr]]] = {
+    "Create View": outputs.create_view,
+    "Rewrite Table": outputs.rewrite_table,
+    "Table Output": outputs.table_output,
+    "Table Update": outputs.table_update,
+}
+_LONGEST_CTE_NAME = 60
+
+
+def compile_flow(canvas: Canvas, dialect: str, obstacles: Obstacles) -> dict[str, str]:
+    """The SQL of each output, by its name."""
+    if dialect not in WAREHOUSES:
+        obstacles.add(f"transformations are read for Snowflake and Redshift, and this one is for {dialect}")
+        return {}
+    flow, scripts = _Flow(canvas, dialect), {}
+    for name in obstacles.in_order(flow.feeders):
+        component = canvas.components[name]
+        with obstacles.noted(name):
+            if not component.enabled:
+                continue
+            if component.type_name not in _QUERIES | _OUTPUTS:
+                raise Unsupported("its type is not supported")
+            if step := flow.step(name):
+                if component.type_name in _OUTPUTS:
+                    scripts[name] = step.script(_OUTPUTS[component.type_name](step, flow.ctes_before(name)))
+                else:
+                    flow.add(name, _QUERIES[component.type_name](step))
+                step.check_nothing_is_left()
+    return dict(sorted(scripts.items()))
+
+
+class _Flow:
+    def __init__(self, canvas: Canvas, dialect: str) -> None:
+        self._canvas, self._components, self._dialect = canvas, canvas.components, dialect
+        self.feeders: dict[str, list[str]] = {name: [] for name in canvas.components}
+        for name, component in canvas.components.items():
+            for follower in dict.fromkeys(component.next.get("rows", ())):
+                self.feeders[follower].append(name)
+        self._has_several_outputs = sum(each.type_name in _OUTPUTS for each in canvas.components.values()) > 1
+        self._inputs: dict[str, Input] = {}
+        self._queries: dict[str, exp.Expr] = {}
+
+    def step(self, name: str) -> Step | None:
+        """None where an input could not be compiled, which that input has been blamed for."""
+        for feeder in self.feeders[name]:
+            if not self._components[feeder].enabled:
+                raise Unsupported(f"its input '{feeder}' is disabled")
+            if self._components[feeder].type_name in _OUTPUTS:
+                raise Unsupported(f"its input '{feeder}' is an output")
+        if not all(feeder in self._inputs for feeder in self.feeders[name]):
+            return None
+        inputs = [self._inputs[feeder] for feeder in self.feeders[name]]
+        return Step(name, self._canvas, self._dialect, inputs)
+
+    def add(self, name: str, rows: Rows) -> None:
+        # Components are often named after the table that they read, which their CTE must not hide.
+        words = re.findall(r"[a-z0-9]+", name.lower())
+        cte = "_".join([f"step{len(self._inputs) + 1}", *words])[:_LONGEST_CTE_NAME]
+        self._inputs[name], self._queries[name] = Input(name, cte, rows.columns), rows.query
+
+    def ctes_before(self, output: str) -> exp.With:
+        needed = set(self.feeders[output])
+        for name in reversed(self._inputs):
+            needed.update(self.feeders[name] if name in needed else ())
+        ctes = exp.With(
+            expressions=[
+                exp.CTE(this=self._queries[name], alias=exp.TableAlias(this=exp.to_identifier(each.cte)))
+                for name, each in self._inputs.items()
+                if name in needed
+            ]
+        )
+        return ctes.copy() if self._has_several_outputs else ctes

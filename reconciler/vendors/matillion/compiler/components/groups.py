@@ -1,0 +1,104 @@
+"""The components that look at a group of rows."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.vendors.matillion.compiler.components.step import Rows, Step
+from reconciler.vendors.matillion.compiler.parameters import one_of
+
+# With the word that Matillion puts before the column's name.
+_AGGREGATES: dict[str, tuple[str, Callable[[exp.Expr], exp.Expr]]] = {
+    "Sum": ("sum", lambda column: exp.Sum(this=column)),
+    "Min": ("min", lambda column: exp.Min(this=column)),
+    "Max": ("max", lambda column: exp.Max(this=column)),
+    "Average": ("avg", lambda column: exp.Avg(this=column)),
+    "Count": ("count", lambda column: exp.Count(this=column)),
+    "Count Distinct": ("count_distinct", lambda column: exp.Count(this=exp.Distinct(expressions=[column]))),
+}
+_RANKS: dict[str, type[exp.Expr]] = {
+    "Row Number": exp.RowNumber,
+    "Rank": exp.Rank,
+    "Dense Rank": exp.DenseRank,
+    "Percent Rank": exp.PercentRank,
+    "Cumulative Distribution": exp.CumeDist,
+}
+_SHIFTS: dict[str, type[exp.Expr]] = {"Lead": exp.Lead, "Lag": exp.Lag}
+_ENDS: dict[str, type[exp.Expr]] = {"First": exp.FirstValue, "Last": exp.LastValue}
+
+
+def distinct(step: Step) -> Rows:
+    rows = step.input.select(_columns(step, "Columns"))
+    rows.query.set("distinct", exp.Distinct())
+    return rows
+
+
+def aggregate(step: Step) -> Rows:
+    step.expect("Grouping Type", "Group By")
+    groupings, results = _columns(step, "Groupings"), {}
+    for name, function in step.rows("Aggregations", width=2):
+        prefix, build = one_of("the aggregation", function, _AGGREGATES)
+        results[step.folded(f"{prefix}_{name}")] = build(step.input.column(step.folded(name)))
+    rows = step.input.select(groupings | results)
+    if groupings:
+        rows.query.set("group", exp.Group(expressions=[column.copy() for column in groupings.values()]))
+    return rows
+
+
+def rank(step: Step) -> Rows:
+    window = _window(step, _columns(step, "Partition Data"))
+    results = {
+        step.folded(name): _over(one_of("the function", function, _RANKS)(), window)
+        for function, name in step.rows("Functions", width=2)
+    }
+    return _with_input_columns(step, results)
+
+
+def lead_lag(step: Step) -> Rows:
+    window, ignores_nulls = _window(step, _columns(step, "Partition Data")), step.flag("Ignore Nulls")
+    results = {}
+    for function, column, offset, name in step.rows("Functions", width=4):
+        shift = one_of("the function", function, _SHIFTS)
+        value = shift(this=step.input.column(step.folded(column)), offset=step.expression(offset or "1", {}))
+        results[step.folded(name)] = _over(exp.IgnoreNulls(this=value) if ignores_nulls else value, window)
+    return _with_input_columns(step, results)
+
+
+def first_last(step: Step) -> Rows:
+    """One row for each group."""
+    groupings = _columns(step, "Grouping Columns")
+    results: dict[str, exp.Expr] = {}
+    step.expect("Ignore Nulls", "No")
+    window = _window(step, groupings)
+    bounds = {"start": "UNBOUNDED", "start_side": "PRECEDING", "end": "UNBOUNDED", "end_side": "FOLLOWING"}
+    window.set("spec", exp.WindowSpec(kind="ROWS", **bounds))
+    for name, end in step.rows("First/Last Columns", width=2):
+        if (name := step.folded(name)) in groupings | results:
+            raise Unsupported(f"it has the column '{name}' twice")
+        results[name] = _over(one_of("the end", end, _ENDS)(this=step.input.column(name)), window)
+    rows = step.input.select(groupings | results)
+    rows.query.set("distinct", exp.Distinct())
+    return rows
+
+
+def _columns(step: Step, parameter: str) -> dict[str, exp.Expr]:
+    return {name: step.input.column(name) for name in step.names(parameter)}
+
+
+def _window(step: Step, partition: dict[str, exp.Expr]) -> exp.Window:
+    if not (order := step.order("Ordering within partitions", step.input)):
+        raise Unsupported("Ordering within partitions is empty")
+    columns = [column.copy() for column in partition.values()]
+    return exp.Window(partition_by=columns, order=exp.Order(expressions=order), over="OVER")
+
+
+def _over(function: exp.Expr, window: exp.Window) -> exp.Expr:
+    windowed = window.copy()
+    windowed.set("this", function)
+    return windowed
+
+
+def _with_input_columns(step: Step, results: dict[str, exp.Expr]) -> Rows:
+    includes = step.flag("Include Input Columns", default="Yes")
+    return step.input.extended(results) if includes else step.input.select(results)

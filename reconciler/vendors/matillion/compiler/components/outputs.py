@@ -1,0 +1,126 @@
+"""The components that write rows. Each also takes the WITH clause that makes its input."""
+
+from sqlglot import exp
+
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.vendors.matillion.compiler.components.step import Input, Step, quoted
+from reconciler.vendors.matillion.compiler.parameters import one_of
+
+_NO_CONDITION = ("", "<none>")
+
+
+def table_output(step: Step, ctes: exp.With) -> list[exp.Expr]:
+    table, mapping = step.target(), step.mapping("Column Mapping")
+    step.flag("Fix Data Type Mismatches")  # A value is converted on writing either way.
+    query = _sorted(step, _mapped(step.input, mapping, ctes), Input(table.name, table.name, None))
+    insert = _insert(table, query, list(mapping))
+    if not step.choice("Truncate", {"Append": False, "Truncate": True}, default="Append"):
+        return [insert]
+    if any(read.name.casefold() == table.name.casefold() for read in _in_schema(ctes, table.db)):
+        raise Unsupported("it truncates a table that it reads")
+    # Unlike TRUNCATE, this is undone everywhere if the insert fails.
+    return [exp.Delete(this=table.copy()), insert]
+
+
+def rewrite_table(step: Step, ctes: exp.With) -> list[exp.Expr]:
+    query = _sorted(step, _whole(step.input, ctes), step.input)
+    return [exp.Create(kind="TABLE", replace=True, this=step.target(), expression=query)]
+
+
+def create_view(step: Step, ctes: exp.With) -> list[exp.Expr]:
+    step.expect("Secure View", "No")
+    step.expect("Late Binding", "No")
+    step.expect("View Type", "Standard")
+    view = step.tables("View Name")[0]
+    return [exp.Create(kind="VIEW", replace=True, this=view, expression=_whole(step.input, ctes))]
+
+
+def table_update(step: Step, ctes: exp.With) -> list[exp.Expr]:
+    step.flag("Fix Data Type Mismatches")
+    keys = step.names("Unique Keys")
+    return [_update_by_keys(step, ctes, keys) if keys else _update_by_expression(step, ctes)]
+
+
+def _update_by_expression(step: Step, ctes: exp.With) -> exp.Expr:
+    """Snowflake's layout."""
+    target, source = step.text("Target Alias", default="target"), step.text("Source Alias", default="input")
+    aliases = {target: Input(target, target, None), source: step.input}
+    updates, inserts = (_values(step, name, source) for name in ("Update Mapping", "Insert Mapping"))
+    whens = []
+    for sql, operation in step.rows("When Matched", width=2):
+        is_update = one_of("the operation", operation, {"Update": True, "Delete": False})
+        condition = None if sql.strip() in _NO_CONDITION else step.expression(sql, aliases)
+        then = _set(updates) if is_update else exp.var("DELETE")
+        whens.append(exp.When(matched=True, condition=condition, then=then))
+    whens += [_add(inserts)] if step.flag("Include Not Matched") else []
+    conditions = [step.expression(sql, aliases) for sql, _ in step.rows("Join Expression", width=2)]
+    if len(conditions) != 1 or not whens:
+        raise Unsupported("it takes one Join Expression, and something to do")
+    return _merge(step, ctes, target, source, conditions[0], whens)
+
+
+def _update_by_keys(step: Step, ctes: exp.With, keys: list[str]) -> exp.Expr:
+    """Redshift's layout. What its other strategy, Delete/Insert, deletes is not confirmed."""
+    step.choice("Update Strategy", {"Update/Insert": None})
+    values = _values(step, "Column Mapping", "input")
+    if unmapped := [key for key in keys if key not in values]:
+        raise Unsupported(f"the key '{unmapped[0]}' is not in Column Mapping")
+    on = exp.and_(*(exp.column(key, "target", quoted=True).eq(values[key]) for key in keys))
+    return _merge(
+        step, ctes, "target", "input", on, [exp.When(matched=True, then=_set(values)), _add(values)]
+    )
+
+
+def _values(step: Step, parameter: str, alias: str) -> dict[str, exp.Column]:
+    return {name: step.input.column(source, alias) for name, source in step.mapping(parameter).items()}
+
+
+def _set(values: dict[str, exp.Column]) -> exp.Expr:
+    if not values:
+        raise Unsupported("it updates no columns")
+    return exp.Update(expressions=[exp.column(name, quoted=True).eq(value) for name, value in values.items()])
+
+
+def _add(values: dict[str, exp.Column]) -> exp.When:
+    if not values:
+        raise Unsupported("it inserts no columns")
+    columns = exp.tuple_(*(exp.column(name, quoted=True) for name in values))
+    return exp.When(matched=False, then=exp.Insert(this=columns, expression=exp.tuple_(*values.values())))
+
+
+def _merge(
+    step: Step, ctes: exp.With, target: str, source: str, on: exp.Expr, whens: list[exp.When]
+) -> exp.Expr:
+    table, query = step.target(), step.input.everything()
+    table.set("alias", exp.TableAlias(this=quoted(target)))
+    query.set("with_", ctes)
+    using = exp.Subquery(this=query, alias=exp.TableAlias(this=quoted(source)))
+    return exp.Merge(this=table, using=using, on=on, whens=exp.Whens(expressions=whens))
+
+
+def _insert(table: exp.Table, query: exp.Expr, columns: list[str]) -> exp.Expr:
+    return exp.Insert(this=exp.Schema(this=table, expressions=list(map(quoted, columns))), expression=query)
+
+
+def _mapped(source: Input, mapping: dict[str, str], ctes: exp.With) -> exp.Expr:
+    query = source.select({name: source.column(column) for name, column in mapping.items()}).query
+    query.set("with_", ctes)
+    return query
+
+
+def _whole(source: Input, ctes: exp.With) -> exp.Expr:
+    if source.is_respelt:
+        raise Unsupported("its columns differ only in letter case; rename or drop one")
+    query = source.everything()
+    query.set("with_", ctes)
+    return query
+
+
+def _sorted(step: Step, query: exp.Expr, source: Input) -> exp.Expr:
+    if order := step.order("Order By", source):
+        query.set("order", exp.Order(expressions=order))
+    return query
+
+
+def _in_schema(ctes: exp.With, schema: str) -> list[exp.Table]:
+    return [table for table in ctes.find_all(exp.Table) if table.db.casefold() == schema.casefold()]

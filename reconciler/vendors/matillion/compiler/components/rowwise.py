@@ -1,0 +1,110 @@
+"""The components that take each row by itself."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from sqlglot import exp
+
+from reconciler.errors import TaskError
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.sql.columns import inlined
+from reconciler.sql.dialects import parse_as_typed
+from reconciler.sql.warehouses.calls import overloads
+from reconciler.sql.warehouses.operators import FRACTION
+from reconciler.vendors.matillion.compiler.components.step import Rows, Step
+from reconciler.vendors.matillion.compiler.components.types import column_type
+from reconciler.vendors.matillion.compiler.parameters import one_of
+
+_COMPARATORS: dict[str, type[exp.Expr]] = {
+    "Equal to": exp.EQ,
+    "Greater than": exp.GT,
+    "Greater than or equal to": exp.GTE,
+    "Less than": exp.LT,
+    "Less than or equal to": exp.LTE,
+    "Like": exp.Like,
+    "Ilike": exp.ILike,
+    "Null": exp.Is,
+}
+_COMBINATIONS: dict[str, Callable[..., exp.Expr]] = {"And": exp.and_, "Or": exp.or_}
+_READERS = {exp.DataType.Type.DATE: "TO_DATE", exp.DataType.Type.TIMESTAMP: "TO_TIMESTAMP"}
+
+
+def replicate(step: Step) -> Rows:
+    return Rows(step.input.everything(), step.input.columns)
+
+
+def rename(step: Step) -> Rows:
+    step.expect("Include Input Columns", "No")
+    mapping = step.mapping("Column Mapping")
+    return step.input.select({new: step.input.column(old) for new, old in mapping.items()})
+
+
+def calculator(step: Step) -> Rows:
+    source = step.input
+    calculated: dict[str, exp.Expr] = {}
+
+    def with_earlier_results(node: exp.Expr) -> exp.Expr:
+        """Both warehouses let a calculation use an earlier one."""
+        is_named = isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier) and not node.table
+        if not is_named or (name := step.name_of(node.this)) not in calculated:
+            return node
+        if name in source.names:
+            raise Unsupported(f"'{name}' may mean the input's column or the calculation; rename one")
+        return inlined(calculated[name])
+
+    for sql, name in step.rows("Calculations", width=2):
+        tree = step.expression(sql, {"": source})
+        calculated[step.folded(name)] = tree.transform(with_earlier_results, copy=False)
+    if not step.flag("Include Input Columns", default="Yes"):
+        return source.select(calculated)
+    return source.extended(calculated) if calculated else replicate(step)
+
+
+def convert_type(step: Step) -> Rows:
+    converted = {}
+    for name, type_name, size, scale, format_ in step.rows("Conversions", width=5):
+        value: exp.Expr = step.input.column(step.folded(name))
+        type_ = column_type(type_name, size, scale, step.dialect)
+        if format_ and type_.this not in _READERS:
+            raise Unsupported(f"a format for {type_name} is not supported")
+        if format_:
+            value = exp.Anonymous(this=_READERS[type_.this], expressions=[value, exp.Literal.string(format_)])
+        converted[step.folded(name)] = exp.Cast(this=value, to=type_)
+    return step.input.extended(converted)
+
+
+def filter_(step: Step) -> Rows:
+    conditions = [_condition(step, *row) for row in step.rows("Filter Conditions", width=4)]
+    combine = step.choice("Combine Conditions", _COMBINATIONS, default="And")
+    if not conditions:
+        raise Unsupported("Filter Conditions is empty")
+    return Rows(step.input.everything().where(combine(*conditions), copy=False), step.input.columns)
+
+
+def _condition(step: Step, name: str, qualifier: str, comparator: str, value: str) -> exp.Expr:
+    compare = one_of("the comparator", comparator, _COMPARATORS)
+    other = exp.null() if compare is exp.Is else _compared_value(step, value)
+    condition = compare(this=step.input.column(step.folded(name)), expression=other)
+    is_negated = one_of("the qualifier", qualifier, {"Is": False, "Not": True})
+    return exp.not_(exp.paren(condition)) if is_negated else condition
+
+
+def _compared_value(step: Step, text: str) -> exp.Expr:
+    """SQL where it is quoted, calls a function or names a column in quotes. Anything else is a constant.
+
+    A constant is written as text, which a database reads as the column's type. That would round a fraction.
+    """
+    if FRACTION.fullmatch(text):
+        return exp.Literal.number(text)
+    if step.input.spelling(text):
+        raise Unsupported(f"the value {text} may mean the column or a text: write \"{text}\" or '{text}'")
+    with suppress(TaskError):
+        tree = parse_as_typed(text, step.dialect)
+        is_prose = (
+            tree.find(exp.Alias, exp.Connector)
+            or any(call.name.upper() not in overloads(step.dialect) for call in tree.find_all(exp.Anonymous))
+            or any(not column.this.args.get("quoted") for column in tree.find_all(exp.Column))
+        )
+        if not is_prose and (tree.is_string or tree.find(exp.Func, exp.Column)):
+            return step.expression(text, {"": step.input})
+    return exp.Literal.string(text)

@@ -1,0 +1,76 @@
+"""The components that rows start from."""
+
+import re
+
+from sqlglot import exp
+from sqlglot.optimizer.scope import build_scope
+
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.model.variables import PLACEHOLDER
+from reconciler.sql.columns import output_names
+from reconciler.sql.dialects import parse_as_typed
+from reconciler.sql.lexing import statements
+from reconciler.sql.variables import disguised, undisguised
+from reconciler.vendors.matillion.compiler.components.step import Rows, Step, quoted, selection
+from reconciler.vendors.matillion.compiler.components.types import column_type
+
+_INPUT = re.compile(r"\$T\{([^}]*)\}")
+
+
+def table_input(step: Step) -> Rows:
+    step.check_has_no_input()
+    step.expect("Trim Columns", "No")
+    table = step.target()
+    rows = selection({name: exp.Column(this=quoted(name)) for name in step.names("Column Names")})
+    rows.query.set("from_", exp.From(this=table))
+    return rows
+
+
+def fixed_flow(step: Step) -> Rows:
+    step.check_has_no_input()
+    declared = step.rows("Columns", width=4)
+    types = {
+        step.folded(name): column_type(kind, size, scale, step.dialect)
+        for name, kind, size, scale in declared
+    }
+    if not (records := step.rows("Values", width=len(declared))):
+        raise Unsupported("Values is empty")
+
+    def value(text: str, type_: exp.DataType) -> exp.Expr:
+        return exp.Literal.string(text) if text or type_.is_type("varchar") else exp.null()
+
+    fields = [f"c{number}" for number in range(1, len(types) + 1)]
+    values = exp.values([tuple(map(value, each, types.values())) for each in records], "fixed", fields)
+    casts = (exp.cast(exp.column(field), type_) for field, type_ in zip(fields, types.values(), strict=True))
+    rows = selection(dict(zip(types, casts, strict=True)))
+    rows.query.set("from_", exp.From(this=values))
+    return rows
+
+
+def sql(step: Step) -> Rows:
+    """`$T{name}` stands for the input of that name."""
+    if respelt := next((each for each in step.inputs if each.is_respelt), None):
+        raise Unsupported(f"'{respelt.component}' has columns that differ only in letter case")
+    by_name = {each.component: each.cte for each in step.inputs}
+    text = _INPUT.sub(lambda match: by_name.get(match[1].strip(), match[0]), step.text("SQL Query"))
+    query = _query(text, step.dialect)
+    # Where a variable is the whole query, its value tells the columns.
+    variable = PLACEHOLDER.fullmatch(undisguised(query.name)) if isinstance(query, exp.Column) else None
+    meant = (
+        _query(disguised(step.defaults[variable[1]]), step.dialect)
+        if variable and step.defaults.get(variable[1])
+        else query
+    )
+    if not (variable or isinstance(query, exp.Query)):
+        raise Unsupported("SQL Query is not a SELECT")
+    tables = {each.cte: list(map(quoted, each.columns or ())) for each in step.inputs}
+    names = list(map(step.name_of, output_names(build_scope(meant), tables) or ()))
+    if len({name.casefold() for name in names}) < len(names):
+        raise Unsupported("two of its columns have the same name, but for letter case at most")
+    return Rows(query, {name: name for name in names} or None)
+
+
+def _query(text: str, dialect: str) -> exp.Expr:
+    if len(queries := list(statements(text, dialect))) != 1:
+        raise Unsupported("SQL Query is not one statement")
+    return parse_as_typed(queries[0], dialect)

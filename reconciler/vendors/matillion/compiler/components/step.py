@@ -1,0 +1,177 @@
+"""What every component is compiled from and to: its parameters as SQL, its inputs, and its rows."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from reconciler.errors import did_you_mean
+from reconciler.model.canvas.components import Canvas
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.sql.dialects import parse_as_typed, write_as_typed
+from reconciler.sql.names import pick
+from reconciler.sql.variables import disguised, has_disguise, undisguised
+from reconciler.vendors.matillion.compiler.parameters import ENVIRONMENT_DEFAULT, Parameters, one_of
+
+Columns = Mapping[str, str]
+"""Each column's name in Matillion, and in our SQL. They differ where letter case alone tells two apart."""
+
+_IS_DESCENDING = {"Asc": False, "Ascending": False, "": False, "Desc": True, "Descending": True}
+
+
+def quoted(name: str) -> exp.Identifier:
+    return exp.Identifier(this=name, quoted=True)
+
+
+class Rows(NamedTuple):
+    """What a component passes on."""
+
+    query: exp.Expr
+    columns: Columns | None
+    """None where only the database knows them."""
+
+
+class Input(NamedTuple):
+    """The rows of an earlier component, as a later one reads them."""
+
+    component: str
+    cte: str
+    columns: Columns | None
+
+    @property
+    def names(self) -> list[str]:
+        if self.columns is None:
+            raise Unsupported(f"it needs the columns of '{self.component}'; list them there in place of *")
+        return list(self.columns)
+
+    @property
+    def is_respelt(self) -> bool:
+        return any(name != spelling for name, spelling in (self.columns or {}).items())
+
+    def table(self, alias: str | None = None) -> exp.Table:
+        return exp.Table(this=exp.to_identifier(self.cte), alias=alias and exp.TableAlias(this=quoted(alias)))
+
+    def spelling(self, name: str) -> str | None:
+        found = pick(name, self.columns or ())
+        return self.columns[found] if self.columns and found else None
+
+    def column(self, name: str, alias: str | None = None) -> exp.Column:
+        spelling = self.spelling(name)
+        if not spelling and self.columns and not has_disguise("".join([name, *self.columns])):
+            raise Unsupported(f"'{self.component}' has no column '{name}'{did_you_mean(name, self.columns)}")
+        return exp.Column(this=quoted(spelling or name), table=alias and quoted(alias))
+
+    def select(self, columns: Mapping[str, exp.Expr], alias: str | None = None) -> Rows:
+        rows = selection(columns)
+        rows.query.set("from_", exp.From(this=self.table(alias)))
+        return rows
+
+    def everything(self) -> exp.Select:
+        return exp.Select(expressions=[exp.Star()], from_=exp.From(this=self.table()))
+
+    def extended(self, columns: Mapping[str, exp.Expr]) -> Rows:
+        """Its own columns too. A new one takes the place of one with its name."""
+        taken = {name.casefold() for name in self.names}
+        if self.is_respelt or any(name.casefold() in taken for name in columns):
+            return self.select({name: self.column(name) for name in self.names} | dict(columns))
+        query, added = self.select(columns)
+        query.set("expressions", [exp.Star(), *query.expressions])
+        return Rows(query, {**(self.columns or {}), **(added or {})})
+
+
+def selection(columns: Mapping[str, exp.Expr]) -> Rows:
+    """DuckDB takes ID and Id for one name, so the second is spelt otherwise."""
+    if not columns:
+        raise Unsupported("it has no columns")
+    spellings, taken, items = {}, set(), []
+    for name, value in columns.items():
+        spelling, numbers = name, count(2)
+        while spelling.casefold() in taken:
+            spelling = f"{name}_{next(numbers)}"
+        spellings[name] = spelling
+        taken.add(spelling.casefold())
+        is_as_it_was = isinstance(value, exp.Column) and value.this.quoted and value.name == spelling
+        items.append(value if is_as_it_was else exp.Alias(this=value, alias=quoted(spelling)))
+    return Rows(exp.Select(expressions=items), spellings)
+
+
+class Step(Parameters):
+    """One component. Its texts come with their variables disguised, so that they can be parsed."""
+
+    def __init__(self, name: str, canvas: Canvas, dialect: str, inputs: list[Input]) -> None:
+        super().__init__(name, canvas)
+        self.dialect = dialect
+        self.inputs = inputs
+
+    @property
+    def input(self) -> Input:
+        if len(self.inputs) != 1:
+            raise Unsupported(f"it takes one input, and has {len(self.inputs)}")
+        return self.inputs[0]
+
+    def input_named(self, name: str) -> Input:
+        if found := next((each for each in self.inputs if each.component == name), None):
+            return found
+        raise Unsupported(f"'{name}' is not one of its inputs")
+
+    def check_has_no_input(self) -> None:
+        if self.inputs:
+            raise Unsupported(f"it takes no input, and has {len(self.inputs)}")
+
+    def folded(self, name: str) -> str:
+        """Only Snowflake minds letter case in quotes."""
+        if not name:
+            raise Unsupported("a name is empty")
+        return name if self.dialect == "snowflake" else name.lower()
+
+    def name_of(self, identifier: exp.Identifier) -> str:
+        return self.folded(identifier.name if identifier.quoted else identifier.name.upper())
+
+    def names(self, *parameter: str) -> list[str]:
+        return list(map(self.folded, self.texts(*parameter)))
+
+    def mapping(self, *parameter: str) -> dict[str, str]:
+        """For each column that it makes or fills, the one that it reads."""
+        pairs = self.rows(*parameter, width=2)
+        return {self.folded(target): self.folded(source) for source, target in pairs}
+
+    def tables(self, *parameter: str) -> list[exp.Table]:
+        levels = ("Catalog", "Database") if self.dialect == "databricks" else ("Database", "Schema")
+        places = (self.text(name, default=ENVIRONMENT_DEFAULT) for name in levels)
+        database, schema = (None if place == ENVIRONMENT_DEFAULT else place for place in places)
+        if database and not schema:
+            raise Unsupported(f"it names a {levels[0]} but no {levels[1]}")
+        if not (names := self.names(*parameter)):
+            raise Unsupported(f"{parameter[0]} is empty")
+        return [exp.table_(name, schema, database, quoted=True) for name in names]
+
+    def target(self) -> exp.Table:
+        return self.tables("Target Table", "Target Table Name", "Table Name", "Table")[0]
+
+    def expression(self, sql: str, aliases: Mapping[str, Input]) -> exp.Expr:
+        """`aliases` are the inputs that it may read. A column that names none is of the one called ''."""
+        tree = parse_as_typed(sql, self.dialect, is_expression=True)
+        for column in tree.find_all(exp.Column):
+            alias = pick(self.name_of(column.args["table"]), aliases) if column.table else ""
+            if alias:
+                column.set("table", quoted(alias))
+            if alias is not None and alias in aliases and isinstance(column.this, exp.Identifier):
+                name = self.name_of(column.this)
+                if (spelling := aliases[alias].spelling(name) or name) != name:
+                    column.set("this", quoted(spelling))
+        return tree
+
+    def order(self, parameter: str, source: Input) -> list[exp.Ordered]:
+        """In both warehouses, null sorts as the largest value."""
+        terms = []
+        for name, direction in self.rows(parameter, width=2):
+            desc = one_of("the order", direction, _IS_DESCENDING)
+            terms.append(exp.Ordered(this=source.column(self.folded(name)), desc=desc, nulls_first=desc))
+        return terms
+
+    def script(self, statements: list[exp.Expr]) -> str:
+        return undisguised(";\n".join(write_as_typed(each, self.dialect) for each in statements))
+
+    def _prepared(self, text: str) -> str:
+        return disguised(super()._prepared(text))

@@ -1,0 +1,73 @@
+"""The components of an orchestration that create, empty and drop tables."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.vendors.matillion.compiler.components.step import Step, quoted
+from reconciler.vendors.matillion.compiler.components.types import column_type
+from reconciler.vendors.matillion.compiler.parameters import one_of
+
+_MODES = {mode: mode for mode in ("Create", "Create if not exists", "Replace")}
+
+
+def create_table(step: Step) -> list[exp.Expr]:
+    """Keys are left out: no warehouse enforces them, so a job may well write what they forbid."""
+    table = step.tables("New Table Name", "Table Name")[0]
+    mode = one_of("Create/Replace", step.text("Create/Replace", "Create Method", default="Create"), _MODES)
+    step.ignore("Primary Keys", "Primary Key")
+    if not (columns := list(_COLUMNS.get(step.dialect, _snowflake_columns)(step))):
+        raise Unsupported("it has no columns")
+    schema = exp.Schema(this=table, expressions=columns)
+    create = exp.Create(kind="TABLE", this=schema, exists=mode == "Create if not exists")
+    return [_drop(table.copy(), may_be_missing=True, cascade=True), create] if mode == "Replace" else [create]
+
+
+def truncate_table(step: Step) -> list[exp.Expr]:
+    tables = step.tables("Target Table", "Tables to Truncate")
+    return [exp.TruncateTable(expressions=[table]) for table in tables]
+
+
+def delete_tables(step: Step) -> list[exp.Expr]:
+    may_be_missing, cascade = step.flag("Ignore Missing"), step.flag("Cascade")
+    tables = step.tables("Target Table", "Tables", "Tables to Delete")
+    return [_drop(table, may_be_missing, cascade) for table in tables]
+
+
+def _snowflake_columns(step: Step) -> Iterator[exp.Expr]:
+    step.expect("Table Type", "Permanent", "Transient")
+    for name, type_, size, scale, default, not_null, _unique, _comment in step.rows("Columns", width=8):
+        if default:
+            raise Unsupported("a column's default value is not supported")
+        is_required = one_of("Not Null", not_null, {"": False, "No": False, "Yes": True})
+        yield _column(step, name, type_, size, scale, is_required)
+
+
+def _redshift_columns(step: Step) -> Iterator[exp.Expr]:
+    for name, type_, size, scale, _encoding, nullable in step.rows("Table Metadata", width=6):
+        one_of("Allow Nullable", nullable, dict.fromkeys(("", "Yes", "True")))
+        yield _column(step, name, type_, size, scale)
+
+
+def _delta_lake_columns(step: Step) -> Iterator[exp.Expr]:
+    step.expect("Table Type", "Managed")
+    step.expect("Using", "Delta")
+    step.ignore("Location")  # It is for the tables that are not managed.
+    for name, type_, size, scale in step.rows("Table Metadata", width=4):
+        yield _column(step, name, type_, size, scale)
+
+
+_COLUMNS = {"redshift": _redshift_columns, "databricks": _delta_lake_columns}
+
+
+def _column(step: Step, name: str, type_: str, size: str, scale: str, is_required: bool = False) -> exp.Expr:
+    return exp.ColumnDef(
+        this=quoted(step.folded(name)),
+        kind=column_type(type_, size, scale, step.dialect),
+        constraints=[exp.ColumnConstraint(kind=exp.NotNullColumnConstraint())] * is_required,
+    )
+
+
+def _drop(table: exp.Table, may_be_missing: bool, cascade: bool) -> exp.Expr:
+    return exp.Drop(kind="TABLE", tables=[table], exists=may_be_missing, cascade=cascade)

@@ -1,0 +1,129 @@
+"""Reads a Matillion component's parameters, and refuses whatever is set and was not understood."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from reconciler.model.canvas.components import Canvas, label_of, word
+from reconciler.model.canvas.obstacles import Unsupported
+from reconciler.model.variables import PLACEHOLDER
+
+T = TypeVar("T")
+
+ENVIRONMENT_DEFAULT = "[Environment Default]"
+
+_BRACES = re.compile(r"\$\{([^}]*)\}")
+_YES_OR_NO = {"Yes": True, "No": False, "True": True, "False": False}
+# These say where or how fast the warehouse works, and nothing of the rows.
+_WITHOUT_EFFECT = re.compile(
+    r"name|start|warehouse|comment|automatic compression|backup table|clustering keys"
+    r"|data retention time in days|(table )?(distribution (style|key)|sort key( options)?)"
+)
+
+
+def one_of(what: str, value: str, options: Mapping[str, T]) -> T:
+    for option, meaning in options.items():
+        if option.lower() == value.strip().lower():
+            return meaning
+    raise Unsupported(f"{what} '{value}' is not supported")
+
+
+class Parameters:
+    """Each method takes a parameter's name, then those that other releases and warehouses give it."""
+
+    def __init__(self, name: str, canvas: Canvas) -> None:
+        self.name = name
+        self._canvas, self._component = canvas, canvas.components[name]
+        self._unread = {key: label_of(key) for key in self._component.parameters}
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        """Of the job's own variables."""
+        return self._canvas.values
+
+    def rows(self, *names: str, width: int) -> list[list[str]]:
+        """Short rows are filled up. A cell beyond `width` must be empty."""
+        rows = [[self._prepared(cell) for cell in row] for row in self._take(names)]
+        if extra := [cell for row in rows for cell in row[width:] if cell]:
+            raise Unsupported(f"'{extra[0]}' in {names[0]} is not supported")
+        return [row[:width] + [""] * (width - len(row)) for row in rows]
+
+    def texts(self, *names: str) -> list[str]:
+        return [text for (text,) in self.rows(*names, width=1) if text]
+
+    def text(self, *names: str, default: str | None = None) -> str:
+        if (text := next(iter(self.texts(*names)), default)) is None:
+            raise Unsupported(f"{names[0]} is empty")
+        return text
+
+    def choice(self, name: str, options: Mapping[str, T], default: str | None = None) -> T:
+        return one_of(name, self.text(name, default=default), options)
+
+    def flag(self, name: str, default: str = "No") -> bool:
+        return self.choice(name, _YES_OR_NO, default)
+
+    def expect(self, name: str, *accepted: str) -> None:
+        """For an option that may be absent, or have one of these values, which all come to the same."""
+        self.choice(name, dict.fromkeys(accepted), accepted[0])
+
+    def ignore(self, *names: str) -> None:
+        self._take(names)
+
+    def check_nothing_is_left(self) -> None:
+        if "exportMappings" in self._component.other:
+            raise Unsupported("exporting to variables is not supported")
+        for key, name in self._unread.items():
+            if not _WITHOUT_EFFECT.fullmatch(name.lower()) and any(map(any, self._cells(key))):
+                raise Unsupported(f"{name or f'parameter {key.strip()}'} is not supported")
+
+    def is_javascript(self, code: str) -> bool:
+        """Whether what stands between `${` and `}` is more than a variable's name."""
+        return not PLACEHOLDER.fullmatch(f"${{{code}}}")
+
+    def _prepared(self, text: str) -> str:
+        def fill(braces: re.Match[str]) -> str:
+            if self.is_javascript(braces[1]):
+                raise Unsupported("JavaScript in ${...} is not supported")
+            automatic = {"component_name": self.name, "run_history_id": "${run.id}"}
+            return automatic.get(braces[1].strip(), braces[0])
+
+        return _BRACES.sub(fill, text) if "${" in text else text
+
+    def _take(self, names: tuple[str, ...]) -> list[list[str]]:
+        wanted = [name.lower() for name in names]
+        key = next((key for key, name in self._unread.items() if name.lower() in wanted), None)
+        if key is None:
+            return []
+        del self._unread[key]
+        return self._cells(key)
+
+    def _cells(self, key: str) -> list[list[str]]:
+        rows = list(map(_listed, _listed(self._component.parameters[key])))
+        match rows:
+            case [[{"type": type_, "value": grid}], columns] if word(type_) == "GRID":
+                return self._grid(str(grid), list(map(_text, columns)))
+        return [list(map(_text, row)) for row in rows]
+
+    def _grid(self, name: str, columns: list[str]) -> list[list[str]]:
+        """Its default rows, since nothing that runs here can give it others."""
+        try:
+            grid = self._canvas.grids[name]
+            names = [column["name"] for column in grid["definition"]["definitions"]]
+            records = [dict(zip(names, row["values"], strict=True)) for row in grid["values"]]
+            return [[_text(record[column]) if column else "" for column in columns] for record in records]
+        except (LookupError, TypeError, ValueError):
+            raise Unsupported(f"the grid variable '{name}' is missing, or lacks a column") from None
+
+
+def _listed(slots: Any) -> list[Any]:
+    """Rows or cells. Those with a gap between them are kept by number."""
+    if isinstance(slots, dict) and "values" in slots:
+        return _listed(slots["values"])
+    if isinstance(slots, dict) and all(map(str.isdecimal, slots)):
+        return [slots[slot] for slot in sorted(slots, key=int)]
+    return slots if isinstance(slots, list) else [slots]
+
+
+def _text(cell: Any) -> str:
+    value = cell.get("value") if isinstance(cell, dict) else cell
+    return "" if value is None else str(value)

@@ -1,0 +1,114 @@
+"""Tells Matillion's files apart, and writes the envelope of its import calls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from reconciler.errors import ReconcileError
+from reconciler.formats.documents import Document
+from reconciler.formats.reading import Reading
+from reconciler.model.base import Model
+from reconciler.model.resources.resource import OnConflict
+from reconciler.model.resources.schedules import Schedule
+from reconciler.model.states import Stored
+from reconciler.vendors.matillion.format.bodies import MALFORMED, fault
+from reconciler.vendors.matillion.format.jobs import is_drawn, read_job, write_job
+from reconciler.vendors.matillion.format.projects import (
+    JOB_LISTS,
+    read_project_export,
+    read_ui_export,
+    write_environments,
+)
+from reconciler.vendors.matillion.format.schedules import read_schedule, write_schedule
+
+DEFAULT_HEADER = {"version": "master", "environment": "redshift"}
+
+
+class Envelope(Model):
+    """A Matillion export."""
+
+    objects: list[Any] = Field(description="The exported schedules or jobs.")
+    version: str | None = Field(None, description="The Matillion release. Kept for export.")
+    environment: str | None = Field(None, description="The warehouse type. Kept for export.")
+    on_conflict: OnConflict | None = Field(None, description="The conflict policy for these objects.")
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return self.model_dump(include=set(DEFAULT_HEADER), exclude_none=True)
+
+
+def recognises(data: dict[str, Any]) -> bool:
+    return _reader_of(data) is not None
+
+
+def read(document: Document, reading: Reading) -> None:
+    reader = _reader_of(document.data)
+    assert reader
+    try:
+        reader(document, reading)
+    except (ReconcileError, *MALFORMED) as error:
+        reading.problems.append(document.problem(f"cannot read this Matillion file: {fault(error)}"))
+
+
+def write(resources: Sequence[Stored]) -> Any:
+    """Matillion imports environments, jobs and schedules apart, so more than one of these make a list."""
+    environments, jobs, schedules, headers = [], [], [], []
+    for stored in resources:
+        resource, kept = stored.resource, stored.kept_by("matillion")
+        if isinstance(resource, Schedule):
+            schedules.append(write_schedule(resource, kept.get("object")))
+        elif is_drawn(resource):
+            jobs.append(write_job(resource.document(), kept.get("layout", {})))
+        elif "environment" in kept:
+            environments.append((resource.document(), kept))
+        headers += [kept["header"]] if kept.get("header") else []
+    header = DEFAULT_HEADER | next(iter(headers), {})
+    parts = [write_environments(environments, header)] if environments else []
+    parts += [{"objects": objects, **header} for objects in (jobs, schedules) if objects]
+    return parts if len(parts) > 1 else next(iter(parts), {"objects": [], **header})
+
+
+def _reader_of(data: dict[str, Any]) -> Callable[[Document, Reading], None] | None:
+    """By content, since a file's name may belong to another form."""
+    if "objects" in data:
+        return _read_envelope
+    if "jobName" in data:
+        return lambda document, reading: read_schedule(document, reading, {}, {})
+    if "job" in data and "info" in data:
+        return _read_git_file
+    if not JOB_LISTS.keys().isdisjoint(data):
+        return read_ui_export
+    match data:
+        case {"groups": [{"projects": _}, *_]}:
+            return read_project_export
+        case {"pipeline": _, "type": "orchestration" | "transformation"}:
+            return _refuse_pipeline
+    return None
+
+
+def _read_envelope(document: Document, reading: Reading) -> None:
+    envelope = reading.validate(Envelope, document.data, document)
+    header = envelope.header if envelope else {}
+    fields = {"onConflict": envelope.on_conflict if envelope else None}
+    objects = document.data["objects"]
+    for index in range(len(objects) if isinstance(objects, list) else 0):
+        each = document.child("objects", index)
+        match each.data:
+            case {"jobObject": _}:
+                read_job(each.data, each.child("jobObject"), reading, header, fields)
+            case {"metadata": _, "orchestrationJobs": _}:
+                raise ReconcileError("shared jobs are not supported")
+            case _:
+                read_schedule(each, reading, header, fields)
+
+
+def _read_git_file(document: Document, reading: Reading) -> None:
+    folders = document.file.split("/")[:-1]
+    path = folders[folders.index("ROOT") + 1 :] if "ROOT" in folders else []
+    theirs = {"jobObject": document.data["job"], "info": document.data["info"], "path": path}
+    read_job(theirs, document.child("job"), reading, {}, {})
+
+
+def _refuse_pipeline(document: Document, reading: Reading) -> None:
+    raise ReconcileError("Data Productivity Cloud pipelines are not supported, only Matillion ETL jobs")

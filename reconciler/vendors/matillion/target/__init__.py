@@ -1,0 +1,1 @@
+"""A Matillion instance as the target of a plan."""

@@ -1,0 +1,129 @@
+"""Snowflake's and Redshift's statements do here what they do there, or are refused before a run."""
+
+import pytest
+
+from reconciler.model.canvas.obstacles import CannotRun
+from tests.support.matillion import script
+
+TABLES = (
+    *(f"CREATE TABLE {name} (k INT, v TEXT)" for name in "to"),
+    "INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+    "INSERT INTO o VALUES (1, 'x'), (3, 'y')",
+)
+MAKE = "CREATE OR REPLACE TABLE o AS"
+BOTH = {
+    "UPDATE o SET o.v = t.v FROM t WHERE o.k = t.k": "1,a 3,y",
+    "UPDATE o SET k = '1' || k::varchar WHERE k = 3": "1,x 13,y",
+    "MERGE INTO o USING t ON o.k = t.k WHEN MATCHED THEN UPDATE SET o.v = t.v "
+    "WHEN NOT MATCHED THEN INSERT (o.k, o.v) VALUES (t.k, t.v)": "1,a 2,b 3,y",
+    "MERGE INTO o USING (SELECT k || '0' s, k FROM t) q ON o.k = q.k WHEN MATCHED THEN UPDATE SET k = q.s "
+    "WHEN NOT MATCHED THEN INSERT VALUES (q.s, 'n')": "10,x 20,n 3,y",
+    "INSERT INTO o (v, k) SELECT NULL, k::varchar FROM t UNION SELECT 'z', '9'": "1,None 1,x 2,None 3,y 9,z",
+    "INSERT INTO o SELECT NULL, 2::float": "1,x 3,y None,2",
+    "INSERT INTO o (k) SELECT k > 1 FROM t": "0,None 1,None 1,x 3,y",
+    "DROP TABLE o CASCADE; CREATE TABLE o (k INT PRIMARY KEY, v TEXT UNIQUE REFERENCES t (v), UNIQUE (k), "
+    "CONSTRAINT f FOREIGN KEY (k) REFERENCES t (k)); INSERT INTO o VALUES (9, 'z'), (9, 'z')": "9,z 9,z",
+    "ALTER TABLE o ADD CONSTRAINT c PRIMARY KEY (k); INSERT INTO o VALUES (1, 'z')": "1,x 1,z 3,y",
+    "DELETE FROM o; INSERT INTO o SELECT 1, 'a' UNION SELECT 2, 'b' INTERSECT SELECT 2, 'b'": "1,a 2,b",
+    "INSERT INTO o VALUES (4.5, 'a'), ('6', 'b')": "1,x 3,y 5,a 6,b",
+    "INSERT INTO o SELECT b, a FROM (VALUES ('a', 8), ('b', 9)) AS r (a, b)": "1,x 3,y 8,a 9,b",
+    "BEGIN; DELETE FROM o; ROLLBACK": "1,x 3,y",
+}
+SNOWFLAKE = {
+    "TRUNCATE TABLE IF EXISTS o": "",
+    "INSERT OVERWRITE INTO o SELECT * FROM t": "1,a 2,b",
+    "INSERT INTO o SELECT 4.5::float, 'a'": "1,x 3,y 5,a",
+    "ALTER TABLE o ADD a INT, b INT": "1,x,None,None 3,y,None,None",
+    "CREATE OR REPLACE TABLE o (k INT COMMENT 'c', v VARCHAR(16777216), c CHAR(3)) COPY GRANTS COMMENT = 'x' "
+    "DATA_RETENTION_TIME_IN_DAYS = 1; INSERT INTO o VALUES (3000000000, 'a', 'b')": "3000000000,a,b",
+    "CREATE OR REPLACE TEMP TABLE t (a INT); CREATE OR REPLACE TEMP TABLE t (b INT); DROP TABLE t; "
+    "INSERT INTO o SELECT * FROM t": "1,a 1,x 2,b 3,y",
+    "CREATE VIEW w AS SELECT * FROM t; CREATE OR REPLACE VIEW w AS SELECT '''$$\\\\' a; "
+    f"{MAKE} SELECT * FROM w": "'$$\\",
+    "CREATE VIEW w AS SELECT 1 a; CREATE VIEW z AS SELECT * FROM w; CREATE OR REPLACE VIEW w AS SELECT 2 a; "
+    f"{MAKE} SELECT * FROM z": "2",
+    f"{MAKE} SELECT * FROM t QUALIFY ROW_NUMBER() OVER (ORDER BY k DESC) = 1": "2,b",
+    f"{MAKE} SELECT DISTINCT 1 a FROM t QUALIFY ROW_NUMBER() OVER (ORDER BY k) < 3": "1",
+    f"{MAKE} SELECT k, RANK() OVER (ORDER BY k) r FROM t QUALIFY r = 2 ORDER BY k LIMIT 1": "2,2",
+    f"{MAKE} SELECT v, SUM(k) s FROM t GROUP BY v QUALIFY RANK() OVER (ORDER BY s DESC) = 1": "b,2",
+    f"{MAKE} SELECT * FROM t JOIN (SELECT v w, k FROM o) USING (k) "
+    "QUALIFY RANK() OVER (ORDER BY k) = 1": "1,a,x",
+    f'{MAKE} SELECT "Big" FROM (SELECT DISTINCT a.v "Big" FROM t a QUALIFY RANK() OVER (ORDER BY k) > 0 '
+    "ORDER BY a.v DESC LIMIT 1)": "b",
+    f"{MAKE} SELECT k, v FROM (SELECT *, 1 FROM t QUALIFY RANK() OVER (ORDER BY k) > 0 "
+    "ORDER BY -k LIMIT 1)": "2,b",
+}
+REDSHIFT = {
+    "DELETE o WHERE k = 1": "3,y",
+    "UPDATE o SET v = t.v FROM o JOIN t ON o.k = t.k": "1,a 3,y",
+    "UPDATE o SET v = t.v FROM t JOIN o ON o.k = t.k, t z WHERE z.k = 1 OR z.k = 9": "1,a 3,y",
+    "UPDATE o SET v = t.v FROM o a JOIN t ON a.k = t.k WHERE o.k = a.k": "1,a 3,y",
+    "SELECT * INTO #w FROM t; INSERT INTO o SELECT * FROM #w": "1,a 1,x 2,b 3,y",
+    "CREATE TABLE #w (LIKE t); INSERT INTO #w SELECT * FROM t; DELETE o USING #w WHERE o.k = #w.k": "3,y",
+    "DROP TABLE o; CREATE TABLE o (k INT ENCODE az64 DISTKEY SORTKEY, v NVARCHAR(MAX)) DISTSTYLE KEY": "",
+    "BEGIN TRANSACTION; DELETE FROM o; END TRANSACTION; ANALYZE o; VACUUM o": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("warehouse", "sql", "rows"),
+    [("snowflake", *case) for case in (BOTH | SNOWFLAKE).items()]
+    + [("redshift", *case) for case in (BOTH | REDSHIFT).items()],
+    ids=lambda text: text[:30],
+)
+def test_a_statement_leaves_the_rows_that_the_warehouse_would(db, warehouse, sql, rows):
+    db(*TABLES)
+    assert db.run(script("j", sql), dialect=warehouse).error is None
+    assert sorted(",".join(map(str, row)) for row in db("SELECT * FROM o")) == rows.split()
+    assert db("SELECT count(*) FROM information_schema.tables WHERE table_name = '#w'") == [(0,)]
+
+
+@pytest.mark.parametrize("db", ["duckdb"], indirect=True)
+@pytest.mark.parametrize(
+    ("warehouse", "sql", "reason"),
+    [
+        ("snowflake", "ALTER SESSION SET TIMEZONE = 'UTC'", "this form of ALTER is for snowflake only"),
+        ("snowflake", "ALTER TABLE o SWAP WITH t", "this form of ALTER"),
+        ("snowflake", "CREATE TABLE c CLONE t", "this form of CREATE"),
+        ("snowflake", "CREATE TABLE c (a INT) AS SELECT 1", "this form of CREATE"),
+        ("snowflake", "CREATE STAGE s", "this form of CREATE"),
+        ("snowflake", "SET a = 5", "this form of SET"),
+        ("snowflake", "CREATE SECURE VIEW w AS SELECT 1", "SECURE is not supported"),
+        ("snowflake", "CREATE TABLE c (a INT) PASSWORD = 'hidden'", "PASSWORD is not supported"),
+        ("snowflake", "SELECT $1 FROM t", "$1 is not supported"),
+        ("snowflake", "SELECT s.NEXTVAL", "s.NEXTVAL is not supported"),
+        ("snowflake", "INSERT OVERWRITE INTO o SELECT * FROM O", "it overwrites a table that it reads"),
+        ("redshift", "CREATE TABLE c (a INT IDENTITY(1, 1))", "IDENTITY is not supported"),
+        ("redshift", "INSERT OVERWRITE INTO SELECT SELECT 1", "it is not valid SQL"),
+        ("redshift", "VACUUM DELETE ONLY o", "this form of VACUUM"),
+        ("redshift", "UPDATE o SET v = 1 FROM o LEFT JOIN t ON o.k = t.k", "an UPDATE that joins to its own"),
+    ],
+)
+def test_a_statement_that_the_database_lacks_is_refused_before_the_run(db, warehouse, sql, reason):
+    with pytest.raises(CannotRun) as refusal:
+        db.run(script("j", sql), dialect=warehouse)
+    assert f"to duckdb SQL: {reason}" in str(refusal.value)
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_qualify_fails_where_a_star_has_columns_that_cannot_be_known(db):
+    db(*TABLES)
+    sql = "SELECT * FROM t NATURAL JOIN o QUALIFY RANK() OVER (ORDER BY k) = 1"
+    assert "list the columns" in db.run(script("j", sql), dialect="snowflake").error
+
+
+def test_a_transaction_that_a_script_would_leave_open_is_refused_before_the_run(db):
+    with pytest.raises(CannotRun, match="a BEGIN without a COMMIT"):
+        db.run(script("j", "BEGIN; DELETE FROM o"), dialect="snowflake")
+
+
+def test_a_script_needs_a_dialect_only_where_the_warehouses_differ(db):
+    db(*TABLES)
+    same = "SUBSTRING(v, 1, 2) || UPPER(v), SUM(CASE k WHEN 1 THEN 1 END), TO_CHAR(CURRENT_DATE, 'YYYY')"
+    assert (
+        db.run(script("j", f"CREATE TABLE n (a INT, b VARCHAR(9)); SELECT {same} FROM t GROUP BY v")).error
+        is None
+    )
+    for other in ("k / 2", "DATEADD(day, 1, v)", "SUBSTRING(v, -1)", "AVG(k)"):
+        with pytest.raises(CannotRun, match="add `dialect:`"):
+            db.run(script("j", f"SELECT {other} FROM t"))
