@@ -1,14 +1,14 @@
-"""The dialects by name. To add one, add it here."""
+"""What the core asks of a format, and the formats by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from reconciler.formats import native
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
-from reconciler.model.states import Stored
-from reconciler.vendors.cdata import format as cdata
-from reconciler.vendors.matillion import format as matillion
+from reconciler.model.resources.resource import Resource
+from reconciler.model.states import Declared, Stored
+from reconciler.plugins import Registry
 
 
 class Dialect(Protocol):
@@ -20,4 +20,8 @@ class Dialect(Protocol):
         """Plain data with secrets hidden. Kinds that the dialect lacks are left out."""
 
 
-DIALECTS: dict[str, Dialect] = {"native": native, "matillion": matillion, "cdata": cdata}
+DIALECTS = Registry[Dialect]("formats", native=native)
+FILE_WRITERS = Registry[Callable[[Resource, Declared], str | None]]("file_writers")
+"""By suffix, what rewrites a file that a vendor's own tools must still read. None if it cannot."""
+MASKERS = Registry[Callable[[Any], Any]]("maskers")
+"""By vendor, what hides the secrets in the part of a resource that is kept as it was typed."""

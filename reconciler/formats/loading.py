@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.errors import Invalid, Problem
-from reconciler.formats.dialects import DIALECTS, Dialect
+from reconciler.formats.dialects import DIALECTS, FILE_WRITERS, Dialect
 from reconciler.formats.documents import Document, File
 from reconciler.formats.reading import Reading
 from reconciler.formats.tree import Tree, any_of
@@ -14,9 +14,8 @@ from reconciler.formats.validation import validate
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.settings import Settings
 from reconciler.model.states import Desired
-from reconciler.vendors.matillion.format.jobs import GIT_SUFFIXES
 
-SUFFIXES = (".yaml", ".yml", ".json", *GIT_SUFFIXES)
+SUFFIXES = (".yaml", ".yml", ".json", *FILE_WRITERS)
 SOURCE_SUFFIXES = (*SUFFIXES, ".sql")
 """With those of the files that resources commonly name."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.errors import did_you_mean
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
+from reconciler.formats.schedule_formats import SCHEDULE_FORMATS
 from reconciler.formats.tree import REQUEST
 from reconciler.model.canvas.component_types import as_written
 from reconciler.model.resources.jobs import Runnable
@@ -15,7 +16,6 @@ from reconciler.model.resources.resource import DEFAULT_PROJECT, FILLED_IN
 from reconciler.model.resources.schedules import InlineSchedule, has_zone_in_cron
 from reconciler.model.settings import Settings
 from reconciler.model.states import Stored
-from reconciler.vendors.dryviq import format as dryviq
 
 _KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in KINDS}
 _OUR_DEFAULTS = {"project": DEFAULT_PROJECT, "timezone": "UTC", "notify": []}
@@ -35,8 +35,10 @@ def read(document: Document, reading: Reading) -> None:
         reading.unreadable.add(str(data.get("name")))
         return
     data, kept = data | {"kind": kind}, None
-    if kind in ("Job", "Transformation") and dryviq.is_theirs(data.get("schedule")):
-        data, kept = _from_dryviq(data, document, reading)
+    if kind in ("Job", "Transformation") and "schedule" in data:
+        for theirs in SCHEDULE_FORMATS.values():
+            if theirs.is_theirs(data.get("schedule")):
+                data, kept = theirs.read(data, document, reading)
     resource = reading.declare(_with_childrens_zone(data, reading), document, kept)
     if isinstance(resource, Runnable) and resource.schedule:
         _declare_inline_schedule(resource, document, reading)
@@ -64,20 +66,6 @@ def _declare_listing_schedule(job: Runnable, document: Document, reading: Readin
     if not any(getattr(each.resource, "job_key", None) == job.key for each in reading.resources.values()):
         default = InlineSchedule.model_validate({"every": "6h", "startNow": True})
         _declare_inline_schedule(job.model_copy(update={"schedule": default}), document, reading)
-
-
-def _from_dryviq(data: dict[str, Any], document: Document, reading: Reading) -> tuple[dict[str, Any], Any]:
-    """Returns the job in our format, and their blocks to keep."""
-    theirs = {key: data.pop(key) for key in ("schedule", "stop_policy") if key in data}
-    schedule = reading.validate(dryviq.DryvIqSchedule, theirs["schedule"], document.child("schedule"))
-    policy = None
-    if theirs.get("stop_policy") not in (None, "null"):
-        policy = reading.validate(dryviq.StopPolicy, theirs["stop_policy"], document.child("stop_policy"))
-    if schedule is None:
-        return data, None
-    kept = {"schedule": schedule.model_dump(mode="json", exclude_unset=True)}
-    kept |= {"stop_policy": policy.model_dump(exclude_unset=True)} if policy else {}
-    return data | schedule.in_our_format(policy), {dryviq.VENDOR: kept}
 
 
 def _declare_inline_schedule(job: Runnable, document: Document, reading: Reading) -> None:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from reconciler.errors import Problem, ReconcileError
 from reconciler.formats.attachments import holds_secret
+from reconciler.formats.dialects import MASKERS
 from reconciler.model.base import View
 from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.kinds import KINDS, from_spec
@@ -20,7 +21,6 @@ from reconciler.model.states import Commit, Declared, Desired, Stored, WholeFile
 from reconciler.planning.checks.provenance import Standing
 from reconciler.planning.plan import Action, Plan, PlanOptions
 from reconciler.planning.stored_secrets import with_stored_secrets
-from reconciler.vendors.cdata.format.exporting import masked_body
 
 _OF_THE_READING = ("source", "scope", "root", "place", "head")
 _FILES_CHANGED = "this plan takes its literal secrets from the files, and those have changed; plan again"
@@ -161,8 +161,7 @@ def _saved(declared: Declared, stored: Stored | None) -> SavedResource:
         on_conflict=resource.on_conflict,
         renamed_from=resource.renamed_from,
     )
-    body = declared.kept_by("cdata")
-    if masked_body(body) != body:  # A CData body is kept as it was typed.
+    if any(mask(declared.kept_by(vendor)) != declared.kept_by(vendor) for vendor, mask in MASKERS.items()):
         return saved.model_copy(update={"vendor": None, "needs_files": True})
     if saved.document == resource.plain():
         return saved

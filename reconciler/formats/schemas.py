@@ -1,5 +1,6 @@
 """JSON Schemas for editors, generated from the models. `make schemas` writes them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from pydantic_core import core_schema
 from reconciler.formats.writing import to_json
 from reconciler.model.resources.kinds import KINDS
 from reconciler.model.settings import Settings
-from reconciler.vendors.cdata.format.schema import body_schema
-from reconciler.vendors.dryviq.format import DryvIqSchedule, StopPolicy
-from reconciler.vendors.matillion.format.envelope import Envelope
-from reconciler.vendors.matillion.format.schedules import MatillionSchedule
+from reconciler.plugins import Registry
+
+Schemas = dict[str, dict[str, Any]]
+"""By file name."""
+
+_ADDITIONS = Registry[Callable[[Schemas], None]]("schemas")
 
 
 class _Generator(GenerateJsonSchema):
@@ -43,50 +46,34 @@ def _allow_one_for_many(schema: Any) -> Any:
     return schema
 
 
-def _definitions(*models: type[BaseModel]) -> dict[str, Any]:
+def definitions(*models: type[BaseModel]) -> dict[str, Any]:
     _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
     return dict(_allow_one_for_many(schema["$defs"]))
 
 
-def _ref(name: str) -> dict[str, str]:
+def ref(name: str) -> dict[str, str]:
     return {"$ref": f"#/$defs/{name}"}
 
 
 def schemas() -> dict[str, str]:
     """The text of each schema, by file name."""
-    resources = _definitions(*KINDS.values(), DryvIqSchedule, StopPolicy)
-    for kind in ("Job", "Transformation"):
-        resources[kind]["properties"]["schedule"]["anyOf"].append(_ref("DryvIqSchedule"))
-        resources[kind]["properties"]["stop_policy"] = _ref("StopPolicy") | {
-            "description": "For a DryvIQ schedule."
-        }
+    resources = definitions(*KINDS.values())
     resources["Resource"] = {
         "type": "object",
         "required": ["kind"],
         "properties": {"kind": {"enum": list(KINDS), "description": "What this document declares."}},
         "allOf": [
-            {"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": _ref(kind)}
+            {"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": ref(kind)}
             for kind in KINDS
         ],
     }
-    matillion = _definitions(Envelope, MatillionSchedule)
-    matillion["Envelope"]["properties"]["objects"]["items"] = {
-        "if": {"required": ["jobObject"]},
-        "then": {"required": ["info"]},
-        "else": _ref("MatillionSchedule"),
-    }
-    one_or_list = {"if": {"type": "array"}, "then": {"items": _ref("Resource")}, "else": _ref("Resource")}
-    bodies: dict[str, dict[str, Any]] = {
+    one_or_list = {"if": {"type": "array"}, "then": {"items": ref("Resource")}, "else": ref("Resource")}
+    bodies: Schemas = {
         "resources.json": {**one_or_list, "$defs": resources},
-        "settings.json": {**_ref("Settings"), "$defs": _definitions(Settings)},
-        "matillion.json": {**_ref("Envelope"), "$defs": matillion},
-        "cdata.json": {
-            "if": {"required": ["JobName"]},
-            "then": _ref("Job"),
-            "else": _ref("Transformation"),
-            "$defs": {kind: body_schema(kind) for kind in ("Job", "Transformation")},
-        },
+        "settings.json": {**ref("Settings"), "$defs": definitions(Settings)},
     }
+    for add_schemas in _ADDITIONS.values():
+        add_schemas(bodies)
     return {name: to_json({"$schema": _Generator.schema_dialect, **body}) for name, body in bodies.items()}
 
 

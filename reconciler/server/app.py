@@ -4,19 +4,16 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from reconciler.plugins import Registry
 from reconciler.server import monitoring, webhook
 from reconciler.server.api import resources, runs, tokens
 from reconciler.server.authentication import Doorman
 from reconciler.server.console import actions, login, pages
 from reconciler.server.limits import Limits
 from reconciler.service.service import Service
-from reconciler.vendors import cloudbasic, virtuality
-from reconciler.vendors.cdata import api as cdata
-from reconciler.vendors.dryviq import api as dryviq
-from reconciler.vendors.matillion import api as matillion
 
 
 def create_app(service: Service, fetch: Callable[[], None] | None = None) -> FastAPI:
@@ -27,8 +24,8 @@ def create_app(service: Service, fetch: Callable[[], None] | None = None) -> Fas
     app.state.service, app.state.doorman, app.state.fetch = service, Doorman(service), fetch
     for module in (monitoring, webhook, resources, runs, tokens, login, actions, pages):
         app.include_router(module.router)
-    for vendor in (matillion, cdata, cloudbasic, dryviq, virtuality):
-        app.include_router(vendor.router)
+    for router in Registry[APIRouter]("routers").values():
+        app.include_router(router)
     app.include_router(monitoring.open_router)
     app.mount("/static", StaticFiles(directory=Path(pages.__file__).with_name("static")))
     app.add_middleware(Limits)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from reconciler.model.canvas.compiling import Stage, compiler_for
 from reconciler.model.canvas.obstacles import CannotRun
 from reconciler.model.resources.connections import Environment
 from reconciler.model.resources.jobs import Runnable
@@ -18,7 +19,6 @@ def why_it_cannot_run(job: Runnable, plan: Plan) -> Iterator[str]:
 
 def _obstacles(job: Runnable, plan: Plan) -> list[str]:
     """In any of the environments that have a connection."""
-    from reconciler.vendors.matillion.compiler.translation import Stage, translated
 
     environments = plan.environments_for(job)
     connected: list[Environment | None] = [
@@ -27,7 +27,7 @@ def _obstacles(job: Runnable, plan: Plan) -> list[str]:
     reasons: dict[str, None] = {}
     for environment in connected or [next(iter(environments), None)]:
         try:
-            translated(job, Stage(environment, plan.find_after))
+            compiler_for(job).translated(job, Stage(environment, plan.find_after))
         except CannotRun as refusal:
             reasons |= dict.fromkeys(refusal.reasons)
     return list(reasons)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reconciler.errors import NotFound
+from reconciler.model.canvas.compiling import Stage, compiler_for
 from reconciler.model.canvas.obstacles import CannotRun
 from reconciler.model.resources.connections import Connection, Environment
 from reconciler.model.resources.jobs import Runnable
@@ -130,8 +131,6 @@ def _as_tasks(
     circumstances: _Circumstances, job: Entry[Runnable], given: Mapping[str, str]
 ) -> tuple[Entry[Runnable], dict[str, str]]:
     """A job that is drawn as Matillion's components, and its variables. Raises `CannotRun`."""
-    from reconciler.vendors.matillion.compiler.translation import Stage, translated
-    from reconciler.vendors.matillion.compiler.variables import values_of
 
     catalog, environment, _, revision, _ = circumstances
 
@@ -142,8 +141,9 @@ def _as_tasks(
         return found
 
     def translate() -> tuple[Entry[Runnable], dict[str, str]]:
-        ours = translated(job.resource, Stage(environment, find, given))
-        return job._replace(resource=ours, spec=ours.spec()), values_of(job.resource, environment)
+        compiler = compiler_for(job.resource)
+        ours = compiler.translated(job.resource, Stage(environment, find, given))
+        return job._replace(resource=ours, spec=ours.spec()), compiler.values_of(job.resource, environment)
 
     occasion = job.id, job.spec, environment and environment.key, revision or catalog.revision, *given.items()
     return catalog.remember(occasion, translate, is_passing=bool(given))

@@ -7,6 +7,7 @@ from reconciler.errors import Invalid, NotFound, ReconcileError, did_you_mean
 from reconciler.formats import native
 from reconciler.formats.documents import File
 from reconciler.formats.tidy import file_text, tidy
+from reconciler.model.canvas.compiling import Stage, compiler_for
 from reconciler.model.canvas.obstacles import CannotRun
 from reconciler.model.resources.connections import Environment
 from reconciler.model.resources.jobs import Runnable
@@ -71,14 +72,13 @@ class _Converter:
     def as_ours(self, job: Resource) -> Resource:
         if not (isinstance(job, Runnable) and job.matillion):
             return job
-        from reconciler.vendors.matillion.compiler.translation import Stage, translated
 
         candidates = [each for each in self._environments if each.project in (job.project, DEFAULT_PROJECT)]
         for each in candidates:
             if hidden := sorted(each.variables.keys() & job.matillion.variables.keys()):
                 raise CannotRun(job, [f"as tasks, {each.key} would override its variable '{hidden[0]}'"])
         environment = self._choose(candidates)
-        ours = translated(job, Stage(environment, self._resources.get))
+        ours = compiler_for(job).translated(job, Stage(environment, self._resources.get))
         for other in candidates:
             self._compare(ours, other)
         return ours.steered_like(job)

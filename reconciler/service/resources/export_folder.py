@@ -5,10 +5,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reconciler.errors import Invalid, ReconcileError
+from reconciler.formats.dialects import FILE_WRITERS
 from reconciler.formats.loading import skipped_by
 from reconciler.formats.tidy import file_text, tidy
 from reconciler.formats.tree import is_yaml
-from reconciler.formats.writing import to_json, to_yaml
+from reconciler.formats.writing import to_yaml
 from reconciler.model.base import View
 from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.kinds import KINDS
@@ -17,7 +18,6 @@ from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.states import Desired, digest_of
 from reconciler.service.resources.exporting import Export
 from reconciler.sources.folder import read_folder
-from reconciler.vendors.matillion.format.jobs import GIT_SUFFIXES, git_file, is_drawn
 
 Wanted = dict[Key, tuple[Resource, str | None]]
 """Each resource with the file that it was applied from."""
@@ -79,10 +79,9 @@ def _stale_files(present: Desired, wanted: Wanted, deleted: set[Key]) -> dict[st
 
 
 def _content(file: str, resources: list[Resource], present: Desired) -> bytes | None:
-    if file.lower().endswith(GIT_SUFFIXES) and len(resources) == 1 and is_drawn(job := resources[0]):
-        # Matillion's git integration must still be able to read it.
-        layout = present.resources[job.key].kept_by("matillion").get("layout", {})
-        return to_json(git_file(job.document(), layout)).encode()
+    write = FILE_WRITERS.get(PurePosixPath(file).suffix.lower())
+    if write and len(resources) == 1 and (text := write(resources[0], present.resources[resources[0].key])):
+        return text.encode()
     documents = [tidy(each, each.document(), present.settings) for each in resources]
     return file_text(file, documents).encode() if documents else None
 

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from sqlalchemy import func, select, tuple_
 
+from reconciler.formats.schedule_formats import SCHEDULE_FORMATS
 from reconciler.model.base import Timestamp, View
 from reconciler.model.resources.resource import Key
 from reconciler.model.runs import Status
+from reconciler.model.states import Stored
 from reconciler.scheduling.environments import switched_off_by
 from reconciler.scheduling.notices import SILENT
 from reconciler.scheduling.slots.gates import pause_in_words
@@ -23,7 +25,6 @@ from reconciler.store.definitions.catalog import Catalog
 from reconciler.store.definitions.sources import ENVIRONMENT, get_property
 from reconciler.store.execution import health, history, positions, runners, runs, slots
 from reconciler.timing.instants import Instant, format_instant
-from reconciler.vendors.dryviq.format import is_ad_hoc
 
 _MOST_SCHEDULES_NAMED = 3
 _run, _r = tables.runs.c, tables.resources.c
@@ -115,7 +116,7 @@ class Statuses(Editing):
             notes += gaps_in_words(catalog, gaps[job.id])
             if job.id in overdue:
                 notes.append("overdue: it has not succeeded as often as expected")
-            if job.vendor and last and last.ended_at and is_ad_hoc(resources.stored_of(job)):
+            if job.vendor and last and last.ended_at and _is_ad_hoc(resources.stored_of(job)):
                 notes.append("complete: an ad-hoc job that has run")
             if may_be_off and (off := _switched_off(catalog, own)):
                 notes.append(f"schedules are switched off in {next(iter(off.values()))}")
@@ -198,3 +199,7 @@ def worker_statuses(tx: Transaction) -> list[WorkerStatus]:
         for row in runners.live(tx)
         if row.role == runners.WORKER
     ]
+
+
+def _is_ad_hoc(job: Stored) -> bool:
+    return any(theirs.is_ad_hoc(job) for theirs in SCHEDULE_FORMATS.values())

@@ -1,11 +1,14 @@
 """A target's URL, and the credentials that go with it."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from reconciler.errors import ReconcileError, did_you_mean
 from reconciler.model.secrets.masking import mask_url
+from reconciler.plugins import Registry
 from reconciler.timing.instants import SECOND, parse_duration
 
 USER, PASSWORD = "RECONCILE_TARGET_USER", "RECONCILE_TARGET_PASSWORD"
@@ -35,7 +38,7 @@ class Address:
                 raise ValueError(f"credentials do not belong in it; set {USER} and {PASSWORD}")
             parts = urlsplit(url)
             vendor, _, scheme = parts.scheme.partition("+")
-            if vendor not in ("matillion", "cdata") or scheme not in ("http", "https") or not parts.hostname:
+            if vendor not in SERVERS or scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError(_FORMS)
             if parts.port == 0:  # Reading it refuses one that is no number.
                 raise ValueError("its port is 0")
@@ -61,3 +64,7 @@ class Address:
         if not (value := os.environ.get(name, "").strip()):
             raise ReconcileError(f"set {name} to log in to {self.label}")
         return value
+
+
+SERVERS = Registry[Callable[[Address], Any]]("targets")
+"""By the first part of a URL's scheme, what makes the `Server` for an address."""

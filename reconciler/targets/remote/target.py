@@ -14,14 +14,12 @@ from reconciler.planning.plan import Action, Plan, PlanOptions, vacated_by
 from reconciler.planning.planner import make_plan
 from reconciler.planning.stored_secrets import with_stored_secrets
 from reconciler.store.definitions.deployments import Deployed
-from reconciler.targets.remote.address import Address
+from reconciler.targets.remote.address import SERVERS, Address
 from reconciler.targets.remote.client import Refused
 from reconciler.targets.remote.records import CommitRecord, Record, is_on_the_way
 from reconciler.targets.remote.server import Beliefs, Holdings, Server
 from reconciler.targets.remote.writing import Writer
 from reconciler.timing.instants import Instant
-from reconciler.vendors.cdata.target import CDataSync
-from reconciler.vendors.matillion.target.project import Matillion
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class VendorTarget:
     def __init__(self, url: str) -> None:
         address = Address.parse(url)
         self.label = address.label
-        self._server: Server = _open(address)
+        self._server: Server = SERVERS[address.vendor](address)
         self.has_zones = self._server.has_zones
 
     def close(self) -> None:
@@ -144,10 +142,6 @@ class VendorTarget:
         hidden = {key.name for key in sent.keys() - resources.keys()}
         desired = replace(desired, resources=resources, problems=problems, unreadable=hidden, unpinned={})
         return Conformed(desired, protected, left_out)
-
-
-def _open(address: Address) -> Server:
-    return Matillion(address) if address.vendor == "matillion" else CDataSync(address)
 
 
 def _three_way(held: str, deployed: Deployed | None, declared: Declared | None) -> Stored:

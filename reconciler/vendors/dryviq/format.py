@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from reconciler.formats.documents import Document
+from reconciler.formats.reading import Reading
 from reconciler.model.base import Choice, FieldError
 from reconciler.model.resources.calendars import Days, millis_of_day, time_of_day
 from reconciler.model.resources.schedules import Timing
@@ -47,7 +49,7 @@ _OUR_TRIGGERS = frozenset(("cron", "every", "at", "after"))
 EpochSeconds = Annotated[int, Field(ge=0, le=32_000_000_000)]
 
 
-class Mode(Choice):
+class ScheduleMode(Choice):
     AUTO = "auto"
     MANUAL = "manual"
     AD_HOC = "ad-hoc"
@@ -123,7 +125,7 @@ def _checked_as_sent(days: Any, check: ValidatorFunctionWrapHandler) -> Any:
 class DryvIqSchedule(Block):
     """DryvIQ's schedule block."""
 
-    mode: Mode = Field(Mode.AUTO, description="Only `auto` runs by itself.")
+    mode: ScheduleMode = Field(ScheduleMode.AUTO, description="Only `auto` runs by itself.")
     days: Annotated[Days, WrapValidator(_checked_as_sent), PlainSerializer(lambda days: days)] = Field(
         (), description="everyday, weekdays, weekends, or days by name."
     )
@@ -170,7 +172,7 @@ class DryvIqSchedule(Block):
             "stopAfter": stop_policy and stop_policy.in_our_format(),
         }
         given = {name: value for name, value in schedule.items() if value}
-        return {"schedule": given if self.mode is Mode.AUTO else None, **timeout}
+        return {"schedule": given if self.mode is ScheduleMode.AUTO else None, **timeout}
 
 
 def _whole_day_as_none(window: dict[str, str]) -> dict[str, str] | None:
@@ -179,7 +181,9 @@ def _whole_day_as_none(window: dict[str, str]) -> dict[str, str] | None:
 
 def blocks_of(schedule: Timing | None, timeout: Millis) -> dict[str, Any]:
     """As much of a job's timing as `schedule` and `stop_policy` can say."""
-    block: dict[str, Any] = {"mode": Mode.AUTO if schedule and schedule.enabled else Mode.MANUAL}
+    block: dict[str, Any] = {
+        "mode": ScheduleMode.AUTO if schedule and schedule.enabled else ScheduleMode.MANUAL
+    }
     block["max_execution"], policy = _span(timeout), {}
     if schedule:
         local, window, stop = zone(schedule.timezone), schedule.window, schedule.stop_after
@@ -208,8 +212,22 @@ def _clock(text: str) -> dict[str, int]:
     return {"hr": at // HOUR, "min": at // MINUTE % 60, "sec": at // SECOND % 60, "ms": at % SECOND}
 
 
+def read(data: dict[str, Any], document: Document, reading: Reading) -> tuple[dict[str, Any], Any]:
+    """Returns the job in our format, and their blocks to keep."""
+    theirs = {key: data.pop(key) for key in ("schedule", "stop_policy") if key in data}
+    schedule = reading.validate(DryvIqSchedule, theirs["schedule"], document.child("schedule"))
+    policy = None
+    if theirs.get("stop_policy") not in (None, "null"):
+        policy = reading.validate(StopPolicy, theirs["stop_policy"], document.child("stop_policy"))
+    if schedule is None:
+        return data, None
+    kept = {"schedule": schedule.model_dump(mode="json", exclude_unset=True)}
+    kept |= {"stop_policy": policy.model_dump(exclude_unset=True)} if policy else {}
+    return data | schedule.in_our_format(policy), {VENDOR: kept}
+
+
 def is_ad_hoc(stored: Stored) -> bool:
-    return bool(stored.kept_by(VENDOR).get("schedule", {}).get("mode") == Mode.AD_HOC)
+    return bool(stored.kept_by(VENDOR).get("schedule", {}).get("mode") == ScheduleMode.AD_HOC)
 
 
 def is_theirs(schedule: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from reconciler.formats.schemas import Schemas, ref
 from reconciler.sql.statements.options import OPTION_NAMES
 from reconciler.vendors.cdata.format.bodies import READ_ONLY, known_keys
 
@@ -42,4 +43,13 @@ def body_schema(kind: str) -> dict[str, Any]:
         "properties": {key: _SCALAR | {"description": _MEANINGS[key]} for key in known_keys(kind)},
         "patternProperties": {"^Query#[0-9]+$": _SCALAR | {"description": "REPLICATE, CHECKCACHE or SQL."}},
         "additionalProperties": False,
+    }
+
+
+def add_schemas(schemas: Schemas) -> None:
+    schemas["cdata.json"] = {
+        "if": {"required": ["JobName"]},
+        "then": ref("Job"),
+        "else": ref("Transformation"),
+        "$defs": {kind: body_schema(kind) for kind in ("Job", "Transformation")},
     }

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from reconciler.model.base import FieldError, Name
-from reconciler.vendors.dryviq.format import Block, DryvIqSchedule, Mode, Span, StopPolicy
+from reconciler.vendors.dryviq.format import Block, DryvIqSchedule, ScheduleMode, Span, StopPolicy
 
 READ_ONLY = frozenset(("id", "parent_id", "execute_on", "execution", "previous_execution"))
 _SIX_HOURS = Span.model_validate({"value": 6, "unit": "h"})
@@ -74,7 +74,7 @@ class JobBody(Block):
         if self.is_convention:
             given = self.schedule or DryvIqSchedule()
             return given.model_copy(update={"repeat_interval": given.repeat_interval or _SIX_HOURS})
-        return self.schedule or self.transfer.schedule or DryvIqSchedule(mode=Mode.MANUAL)
+        return self.schedule or self.transfer.schedule or DryvIqSchedule(mode=ScheduleMode.MANUAL)
 
     def job_fields(self) -> dict[str, Any]:
         return {
@@ -103,8 +103,8 @@ class JobBody(Block):
 
 
 def _timing(theirs: DryvIqSchedule, stop_policy: StopPolicy | None) -> dict[str, Any]:
-    fields = theirs.model_copy(update={"mode": Mode.AUTO}).in_our_format(stop_policy)["schedule"]
-    return {**fields, "enabled": theirs.mode is Mode.AUTO}
+    fields = theirs.model_copy(update={"mode": ScheduleMode.AUTO}).in_our_format(stop_policy)["schedule"]
+    return {**fields, "enabled": theirs.mode is ScheduleMode.AUTO}
 
 
 def patched(present: Any, patch: Any) -> Any:

@@ -26,7 +26,7 @@ from reconciler.vendors.dryviq.api.cloning import cloned
 from reconciler.vendors.dryviq.api.definitions import Definition, created, table_of
 from reconciler.vendors.dryviq.api.executions import execution_of
 from reconciler.vendors.dryviq.api.routing import Page, Route, check_query, envelope, hex_id, verb_in
-from reconciler.vendors.dryviq.format import Mode
+from reconciler.vendors.dryviq.format import ScheduleMode
 from reconciler.vendors.routing import JsonObject, existing, schedules_for
 
 router = APIRouter(prefix="/v1", route_class=Route)
@@ -78,17 +78,21 @@ def list_jobs(service: Caller, filters: Filters, page: Page, request: Request) -
 @router.post("/jobs", status_code=201)
 def create_job(service: Caller, body: JsonObject) -> dict[str, Any]:
     status, read = body.get("status"), checked(JobBody, _definition_in(body))
-    if status == "paused" and read.own_schedule.mode is not Mode.AUTO:
+    if status == "paused" and read.own_schedule.mode is not ScheduleMode.AUTO:
         raise BadRequest("only a job with an auto schedule can be created paused")
     # One that is to be paused gets its schedule afterwards, since that would start it at once.
-    manual = read.model_copy(update={"schedule": read.own_schedule.model_copy(update={"mode": Mode.MANUAL})})
+    manual = read.model_copy(
+        update={"schedule": read.own_schedule.model_copy(update={"mode": ScheduleMode.MANUAL})}
+    )
     key = Key.parse("Job", read.name)
     service.edit(partial(created, service, manual if status == "paused" else read))
     job = service.item(key)
     if status == "paused":
         _control(service, job, "pause")
-        _change(service, job.uuid, lambda present: patched(present, {"schedule": {"mode": Mode.AUTO}}))
-    elif status == "start" and read.own_schedule.mode is not Mode.AUTO:
+        _change(
+            service, job.uuid, lambda present: patched(present, {"schedule": {"mode": ScheduleMode.AUTO}})
+        )
+    elif status == "start" and read.own_schedule.mode is not ScheduleMode.AUTO:
         _control(service, job, "start")
     return _answer(service, job.uuid, 201)
 
@@ -238,4 +242,4 @@ def _status(state: JobState, mode: str | None) -> str:
         return "cancelling" if state.live.is_cancelling else "start" if is_queued else "running"
     if state.is_paused:
         return "paused"
-    return "complete" if state.is_stopped or (mode == Mode.AD_HOC and state.last) else "idle"
+    return "complete" if state.is_stopped or (mode == ScheduleMode.AD_HOC and state.last) else "idle"

@@ -1,15 +1,14 @@
 """A drawn job as it runs in one environment: its tasks, and the connection and dialect of their SQL."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 
+from reconciler.model.canvas.compiling import Stage
 from reconciler.model.canvas.obstacles import CannotRun, Obstacles
-from reconciler.model.resources.connections import Connection, Environment
+from reconciler.model.resources.connections import Connection
 from reconciler.model.resources.jobs import Runnable, Transformation
-from reconciler.model.resources.resource import Key, Resource
 from reconciler.model.tasks.sql import WAREHOUSES, dialect_of_url
 from reconciler.model.variables import Value
 from reconciler.vendors.matillion.compiler.components.flow import compile_flow
@@ -17,16 +16,9 @@ from reconciler.vendors.matillion.compiler.orchestration import task_graph, task
 from reconciler.vendors.matillion.compiler.preflight import Rehearsal
 from reconciler.vendors.matillion.compiler.variables import defaults_of, handed_on, values_of
 
+__all__ = ["translated", "values_of"]
+
 _NO_CONNECTION = "none"
-
-
-class Stage(NamedTuple):
-    """Where a job is to run."""
-
-    environment: Environment | None
-    find: Callable[[Key], Resource | None]
-    given: Mapping[str, str] | None = None
-    """The values that a run was given. None where no run is at hand."""
 
 
 def translated(job: Runnable, stage: Stage) -> Runnable:

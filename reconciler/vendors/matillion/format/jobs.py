@@ -6,13 +6,13 @@ from reconciler.errors import Problem, ReconcileError
 from reconciler.formats.documents import Document
 from reconciler.formats.reading import Reading
 from reconciler.formats.validation import checked
+from reconciler.formats.writing import to_json
 from reconciler.model.canvas.components import word
 from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.kinds import KINDS
 from reconciler.model.resources.resource import FieldPath, Resource
+from reconciler.model.states import Declared
 from reconciler.vendors.matillion.format.bodies import MALFORMED, Data, fault, joined, split
-
-GIT_SUFFIXES = (".orchestration", ".transformation")
 
 _KINDS = {"ORCHESTRATION": "Job", "TRANSFORMATION": "Transformation"}
 _TYPES = {kind: type_ for type_, kind in _KINDS.items()}
@@ -82,6 +82,12 @@ def git_file(document: Data, layout: Data) -> Data:
     theirs = write_job(document, layout)
     del theirs["jobObject"]["JobType"]
     return {"job": theirs["jobObject"], "info": {k: v for k, v in theirs["info"].items() if k != "id"}}
+
+
+def git_text(job: Resource, declared: Declared) -> str | None:
+    """The job as a file that Matillion's git integration can read, laid out as `declared` is."""
+    layout = declared.kept_by("matillion").get("layout", {})
+    return to_json(git_file(job.document(), layout)) if is_drawn(job) else None
 
 
 def write_job(document: Data, layout: Data) -> Data:

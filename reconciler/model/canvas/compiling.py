@@ -1,0 +1,37 @@
+"""What the core asks of the compiler that turns a job's components into tasks."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from reconciler.model.canvas.obstacles import CannotRun
+from reconciler.model.resources.connections import Environment
+from reconciler.model.resources.jobs import Runnable
+from reconciler.model.resources.resource import Key, Resource
+from reconciler.plugins import Registry
+
+
+class Stage(NamedTuple):
+    """Where a job is to run."""
+
+    environment: Environment | None
+    find: Callable[[Key], Resource | None]
+    given: Mapping[str, str] | None = None
+    """The values that a run was given. None where no run is at hand."""
+
+
+class Compiler(Protocol):
+    def translated(self, job: Runnable, stage: Stage) -> Runnable:
+        """The same job, made of tasks. Raises `CannotRun`."""
+
+    def values_of(self, job: Runnable, environment: Environment | None) -> dict[str, str]:
+        """The values that the job's variables start with."""
+
+
+_COMPILERS = Registry[Compiler]("compilers")
+
+
+def compiler_for(job: Runnable) -> Compiler:
+    """For a job that has components. Raises `CannotRun` if their compiler is not installed."""
+    if "matillion" not in _COMPILERS:
+        raise CannotRun(job, ["no compiler for Matillion's components is installed"])
+    return _COMPILERS["matillion"]
