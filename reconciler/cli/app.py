@@ -12,12 +12,12 @@ from reconciler.cli.commands import (
     files,
     inspecting,
     reconciling,
+    revisions,
     states,
     tokens,
     verifying,
     watching,
 )
-from reconciler.cli.commands import revisions as revising
 from reconciler.cli.render.output import report_failure
 from reconciler.errors import ReconcileError
 
@@ -32,7 +32,7 @@ app = typer.Typer(
 for group in (
     files,
     reconciling,
-    revising,
+    revisions,
     exporting,
     controlling,
     verifying,

@@ -10,11 +10,11 @@ from reconciler.errors import ReconcileError
 from reconciler.model.settings import Settings
 from reconciler.scheduling.environments import may_notify
 from reconciler.scheduling.notices import check_for_silence
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.scheduling.upkeep import install_system_jobs
 from reconciler.service.context import Context
 from reconciler.service.resources.editing import Editing
-from reconciler.service.runs.notice_sender import Courier
+from reconciler.service.runs.notice_sender import NoticeSender
 from reconciler.store.database import TICK_PATIENCE
 from reconciler.store.definitions.catalog import Catalog
 from reconciler.store.definitions.system_jobs import all_settings
@@ -35,13 +35,13 @@ class Housekeeping:
     def __init__(self, context: Context, last_tick: Callable[[], float]) -> None:
         self._context = context
         self._last_tick = last_tick
-        self._courier = Courier(context)
+        self._notice_sender = NoticeSender(context)
         self._catalog = Catalog()
         self._stop = Event()
 
     def start(self) -> None:
         for chore, seconds in (
-            (self._courier.send_due, _NOTICE_SECONDS),
+            (self._notice_sender.send_due, _NOTICE_SECONDS),
             (self._check_for_silence, _SILENCE_SECONDS),
             (self._beat, _HEARTBEAT_SECONDS),
             (OneOffs(Editing(self._context.store, self._context.root)).sweep, _ONE_OFF_SECONDS),
@@ -51,7 +51,7 @@ class Housekeeping:
 
     def close(self) -> None:
         self._stop.set()
-        self._courier.close(wait=False)
+        self._notice_sender.close(wait=False)
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         while not self._stop.is_set():
@@ -65,9 +65,9 @@ class Housekeeping:
 
     def _check_for_silence(self) -> None:
         with self._context.store.write(TICK_PATIENCE) as tx:
-            turn = Turn(tx, self._context.clock(), self._catalog)
-            check_for_silence(turn)
-        for event in turn.events:
+            unit = UnitOfWork(tx, self._context.clock(), self._catalog)
+            check_for_silence(unit)
+        for event in unit.events:
             log.error("%s: %s", event.job, event.reason)
 
     def _beat(self) -> None:

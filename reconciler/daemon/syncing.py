@@ -24,7 +24,7 @@ from reconciler.sources.watching import announce_changes
 from reconciler.store.database import Row, StoreError, Transaction
 from reconciler.store.definitions.resources import last_revision
 from reconciler.store.definitions.sources import all_sources, record_source
-from reconciler.targets.store import record_applied, standing_of
+from reconciler.targets.store import provenance_of, record_applied
 from reconciler.timing.instants import SECOND, Millis
 
 log = logging.getLogger("reconcile")
@@ -85,7 +85,7 @@ class Syncer:
 
             Deployer(url, self._service).close()  # Refuses a wrong URL, or missing credentials, at once.
         with self._service.store.read() as tx:
-            if refusal := environment_refusal(standing_of(tx), self._options):
+            if refusal := environment_refusal(provenance_of(tx), self._options):
                 raise ReconcileError(refusal)
         for thread in self._threads:
             thread.start()
@@ -227,13 +227,13 @@ class Syncer:
         log.error("%s was not %s:\n%s", what, fate, error)
         name = row.name if row else (desired and desired.source) or self.place
         seen = {"fingerprint": desired.fingerprint()} if desired and not desired.problems else {}
-        with self._service.turn() as turn:
-            record_source(turn.tx, name, place=self.place, error=error, refused_commit=commit, **seen)
+        with self._service.unit_of_work() as unit:
+            record_source(unit.tx, name, place=self.place, error=error, refused_commit=commit, **seen)
             settings = Settings.model_validate_json((row and row.settings) or "{}")
             # An outage can word itself anew at each try.
             is_news = commit or not (row and row.error)
-            if is_news and may_notify(turn.catalog, settings.project, None):
-                source_rejected(turn, name, settings.notify, commit, error)
+            if is_news and may_notify(unit.catalog, settings.project, None):
+                source_rejected(unit, name, settings.notify, commit, error)
 
     def _row(self, tx: Transaction, desired: Desired | None) -> Row | None:
         rows = sorted(all_sources(tx), key=lambda row: -(row.applied_at or 0))

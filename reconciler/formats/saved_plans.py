@@ -18,7 +18,7 @@ from reconciler.model.resources.resource import Key, OnConflict, Resource
 from reconciler.model.secrets.masking import MASKED
 from reconciler.model.settings import Settings
 from reconciler.model.states import Commit, Declared, Desired, Stored, WholeFile, digest_of
-from reconciler.planning.checks.provenance import Standing
+from reconciler.planning.checks.provenance import Provenance
 from reconciler.planning.plan import Action, Plan, PlanOptions
 from reconciler.planning.stored_secrets import with_stored_secrets
 
@@ -63,21 +63,21 @@ class SavedPlan(View):
         content = self.model_dump_json(exclude={"checksum"}).encode()
         return self.model_copy(update={"checksum": digest_of(content)})
 
-    def has_moved(self, standing: Standing, plan: Plan | None = None) -> bool:
+    def has_moved(self, provenance: Provenance, plan: Plan | None = None) -> bool:
         """A resource can change hands without a revision, so the changes are compared too."""
         is_same_plan = plan is None or self.changes == _changes(plan)
-        is_same_revision = (self.revision, self.revised_at) == (standing.revision, standing.revised_at)
+        is_same_revision = (self.revision, self.revised_at) == (provenance.revision, provenance.revised_at)
         return not (is_same_revision and is_same_plan)
 
 
-def save(plan: Plan, standing: Standing, options: PlanOptions, location: dict[str, Any]) -> SavedPlan:
+def save(plan: Plan, provenance: Provenance, options: PlanOptions, location: dict[str, Any]) -> SavedPlan:
     desired = plan.desired
     used = {digest for change in plan.writes if change.new for digest in _digests(change.new, desired)}
     settings = _shown(desired.settings)
     return SavedPlan(
         reconcile_plan=1,
-        revision=standing.revision,
-        revised_at=standing.revised_at,
+        revision=provenance.revision,
+        revised_at=provenance.revised_at,
         changes=_changes(plan),
         options=options,
         location=location,

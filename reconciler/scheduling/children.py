@@ -12,8 +12,8 @@ from reconciler.model.resources.schedules import Schedule
 from reconciler.model.runs import LogLine, Report, RunOptions
 from reconciler.model.states import Declared, WholeFile, child_mark
 from reconciler.model.tasks.table_tasks import Convention
-from reconciler.scheduling.rescheduling import Edit, arm
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.rescheduling import Edit, reschedule
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions import resources
 from reconciler.store.definitions.catalog import Entry
@@ -28,25 +28,25 @@ _INHERITED = {
 }
 
 
-def keep_children(turn: Turn, run: Row, report: Report) -> None:
+def keep_children(unit: UnitOfWork, run: Row, report: Report) -> None:
     """Only a listing that succeeded has a report, so one that failed removes nothing."""
     for task in report.tasks:
         if task.report and task.report.startswith(_LISTING):
-            parent: Entry[Runnable] = turn.catalog.by_id(run.job_id)
+            parent: Entry[Runnable] = unit.catalog.by_id(run.job_id)
             listing = parent.resource.named_tasks.get(task.name)  # Another kind may report on such a table.
             convention = parent.resource.convention if type(listing) is Convention else None
             # A trial against another environment's source says nothing of this one's tables.
             is_trial = RunOptions.loads(run.options).environment and not run.schedule_id
             if convention and not parent.deleted and parent.revision <= run.revision and not is_trial:
-                notes = list(_revise(turn, parent, convention, json.loads(task.report)["children"]))
-                runs.add_log(turn.tx, run.id, [LogLine(turn.now, "warning", note) for note in notes])
+                notes = list(_revise(unit, parent, convention, json.loads(task.report)["children"]))
+                runs.add_log(unit.tx, run.id, [LogLine(unit.now, "warning", note) for note in notes])
 
 
-def _revise(turn: Turn, parent: Entry[Runnable], task: Convention, tables: list[str]) -> Iterator[str]:
+def _revise(unit: UnitOfWork, parent: Entry[Runnable], task: Convention, tables: list[str]) -> Iterator[str]:
     """Yields why a table gets no child."""
-    tx, job = turn.tx, parent.resource
+    tx, job = unit.tx, parent.resource
     present = {(row.file, row.namespace): row for row in resources.children_of(tx, parent.id)}
-    authorship = Authorship(turn.now, str(job.key), f"children for {len(tables):,} tables", None)
+    authorship = Authorship(unit.now, str(job.key), f"children for {len(tables):,} tables", None)
     revision, edits, marks = Revision(tx, authorship, parent.creator), [], {}
     for table in tables:
         mark = child_mark(parent.id, table)
@@ -69,12 +69,12 @@ def _revise(turn: Turn, parent: Entry[Runnable], task: Convention, tables: list[
                 marks[id_] = mark
     for row in present.values():
         revision.delete(Key(row.project, row.namespace, row.name), row.id)
-        edits.append(Edit(row.id, turn.catalog.by_id(row.id).resource, None))
+        edits.append(Edit(row.id, unit.catalog.by_id(row.id).resource, None))
     if edits:
         revision.finish({})
         resources.mark_children(tx, marks, parent.source)
-        turn.catalog.using(tx)
-        arm(turn, edits)
+        unit.catalog.using(tx)
+        reschedule(unit, edits)
 
 
 def _child(parent: Runnable, task: Convention, table: str) -> list[Resource]:

@@ -7,7 +7,7 @@ from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.queues import DEFAULT_QUEUE, queue_key
 from reconciler.model.resources.schedules import Schedule
 from reconciler.model.runs import RunOptions, Status, Trigger
-from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.scheduling.unit_of_work import Event, UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import runs, slots
@@ -41,55 +41,55 @@ def _options(timezone: str, environment: str | None, version: str | None, *varia
     ).dumps()
 
 
-def enqueue(turn: Turn, request: Request) -> int:
-    return runs.add(turn.tx, _row(turn, request))
+def enqueue(unit: UnitOfWork, request: Request) -> int:
+    return runs.add(unit.tx, _row(unit, request))
 
 
-def enqueue_slot(turn: Turn, request: Request) -> bool:
+def enqueue_slot(unit: UnitOfWork, request: Request) -> bool:
     """False where the slot already has its run."""
-    return runs.add_for_slot(turn.tx, _row(turn, request) | {"slot": request.due_at})
+    return runs.add_for_slot(unit.tx, _row(unit, request) | {"slot": request.due_at})
 
 
-def take_slot(turn: Turn, request: Request) -> int:
+def take_slot(unit: UnitOfWork, request: Request) -> int:
     """Adds a run that stands for its slot from now on. An earlier run or record stays in the history."""
     assert request.schedule
-    earlier = slots.holder(turn.tx, request.schedule.id, request.due_at)
+    earlier = slots.holder(unit.tx, request.schedule.id, request.due_at)
     if earlier:
-        runs.change(turn.tx, earlier.id, slot=None)
+        runs.change(unit.tx, earlier.id, slot=None)
     replaced_id = earlier.id if earlier and slots.has_window(earlier) else None
-    return runs.add(turn.tx, _row(turn, request) | {"slot": request.due_at, "replaced_id": replaced_id})
+    return runs.add(unit.tx, _row(unit, request) | {"slot": request.due_at, "replaced_id": replaced_id})
 
 
-def enqueue_again(turn: Turn, run: Row, **changes: Any) -> None:
+def enqueue_again(unit: UnitOfWork, run: Row, **changes: Any) -> None:
     """Gives a run that has ended another attempt, which skips the tasks that succeeded."""
     if run.attempt:
-        runs.archive_attempt(turn.tx, run, run.status, run.reason, run.ended_at)
-    waiting = {"status": Status.QUEUED.value, "queued_at": turn.now, "ready_at": turn.now, "retried": 0}
-    runs.change(turn.tx, run.id, reason=None, ended_at=None, **waiting, **changes)
+        runs.archive_attempt(unit.tx, run, run.status, run.reason, run.ended_at)
+    waiting = {"status": Status.QUEUED.value, "queued_at": unit.now, "ready_at": unit.now, "retried": 0}
+    runs.change(unit.tx, run.id, reason=None, ended_at=None, **waiting, **changes)
 
 
 def record_not_started(
-    turn: Turn, request: Request, reason: str, last_slot: Instant | None = None, has_slot: bool = True
+    unit: UnitOfWork, request: Request, reason: str, last_slot: Instant | None = None, has_slot: bool = True
 ) -> bool:
     assert request.schedule
-    row = _row(turn, request) | {"status": Status.NOT_STARTED.value, "reason": reason, "last_slot": last_slot}
-    row |= {"ready_at": None, "ended_at": turn.now, "revision": turn.catalog.revision}
-    added = runs.add_for_slot(turn.tx, row | {"slot": request.due_at if has_slot else None})
+    row = _row(unit, request) | {"status": Status.NOT_STARTED.value, "reason": reason, "last_slot": last_slot}
+    row |= {"ready_at": None, "ended_at": unit.now, "revision": unit.catalog.revision}
+    added = runs.add_for_slot(unit.tx, row | {"slot": request.due_at if has_slot else None})
     if added:
-        turn.events.append(Event(None, request.schedule.resource.job_key.label, Status.NOT_STARTED, reason))
+        unit.events.append(Event(None, request.schedule.resource.job_key.label, Status.NOT_STARTED, reason))
     return added
 
 
-def queue_for(turn: Turn, *choosers: Entry[Any] | None) -> str:
+def queue_for(unit: UnitOfWork, *choosers: Entry[Any] | None) -> str:
     """The first choice that is made, unless that queue has since been deleted."""
     for chooser in choosers:
         if chooser and chooser.resource.queue:
             label = queue_key(chooser.resource, chooser.resource.queue).label
-            return label if label in turn.catalog.queues() else DEFAULT_QUEUE.name
+            return label if label in unit.catalog.queues() else DEFAULT_QUEUE.name
     return DEFAULT_QUEUE.name
 
 
-def _row(turn: Turn, request: Request) -> dict[str, Any]:
+def _row(unit: UnitOfWork, request: Request) -> dict[str, Any]:
     return {
         "job_id": request.job and request.job.id,
         "schedule_id": request.schedule and request.schedule.id,
@@ -98,11 +98,11 @@ def _row(turn: Turn, request: Request) -> dict[str, Any]:
         "attempt": 0,
         "retried": 0,
         "options": request.options,
-        "queue": CALLS if request.parent_id else queue_for(turn, request.schedule, request.job),
+        "queue": CALLS if request.parent_id else queue_for(unit, request.schedule, request.job),
         "due_at": request.due_at,
         "previous_due_at": request.previous_due_at,
-        "queued_at": turn.now,
-        "ready_at": turn.now + request.delay,
+        "queued_at": unit.now,
+        "ready_at": unit.now + request.delay,
         "batch": request.batch,
         "caller": request.caller,
         "parent_id": request.parent_id,

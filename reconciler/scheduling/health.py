@@ -4,7 +4,7 @@ from reconciler.model.resources.jobs import Runnable
 from reconciler.model.runs import RunOptions, Status
 from reconciler.scheduling.chains.rounds import cadence_of
 from reconciler.scheduling.slots.schedules import schedules_like, schedules_of
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import health, runs, slots
@@ -12,15 +12,15 @@ from reconciler.store.execution.health import WHOLE_JOB
 from reconciler.timing.instants import Instant
 
 
-def speaks_for(turn: Turn, job: Entry[Runnable], run: Row, status: str) -> list[int]:
+def speaks_for(unit: UnitOfWork, job: Entry[Runnable], run: Row, status: str) -> list[int]:
     """The schedules whose health a run's result changes.
 
     A run by hand speaks for the job's only schedule. Where there are several, its success speaks for those
     with its variables and environment, and its failure for none of them.
     """
     if run.schedule_id:
-        return [WHOLE_JOB if turn.catalog.by_id(run.schedule_id).deleted else run.schedule_id]
-    schedules = schedules_of(turn.catalog, job.resource.key)
+        return [WHOLE_JOB if unit.catalog.by_id(run.schedule_id).deleted else run.schedule_id]
+    schedules = schedules_of(unit.catalog, job.resource.key)
     if len(schedules) > 1:
         schedules = (
             schedules_like(schedules, RunOptions.loads(run.options)) if status == Status.SUCCESS else []
@@ -28,54 +28,54 @@ def speaks_for(turn: Turn, job: Entry[Runnable], run: Row, status: str) -> list[
     return [schedule.id for schedule in schedules] or [WHOLE_JOB]
 
 
-def note_result(turn: Turn, run: Row, status: str, schedule_ids: list[int]) -> None:
+def note_result(unit: UnitOfWork, run: Row, status: str, schedule_ids: list[int]) -> None:
     for schedule_id in schedule_ids:
         if status == Status.SUCCESS:
-            health.clear_failures(turn.tx, run.job_id, schedule_id, until=run.due_at, now=turn.horizon)
-        elif not _is_overtaken(turn, run, schedule_id):
-            health.set_failing(turn.tx, schedule_id, run)
+            health.clear_failures(unit.tx, run.job_id, schedule_id, until=run.due_at, now=unit.horizon)
+        elif not _is_overtaken(unit, run, schedule_id):
+            health.set_failing(unit.tx, schedule_id, run)
 
 
-def latest_successes(turn: Turn, job: Entry[Runnable]) -> list[Row]:
+def latest_successes(unit: UnitOfWork, job: Entry[Runnable]) -> list[Row]:
     """The newest success, which may be for an old slot, and that of each schedule's latest slot."""
-    found = [runs.last_success(turn.tx, job.id)]
-    for schedule in schedules_of(turn.catalog, job.resource.key):
-        found.append(slots.last_success(turn.tx, schedule.id, after=0, until=turn.horizon))
+    found = [runs.last_success(unit.tx, job.id)]
+    for schedule in schedules_of(unit.catalog, job.resource.key):
+        found.append(slots.last_success(unit.tx, schedule.id, after=0, until=unit.horizon))
     return [run for run in found if run]
 
 
-def last_fresh_at(turn: Turn, job: Entry[Runnable]) -> Instant | None:
+def last_fresh_at(unit: UnitOfWork, job: Entry[Runnable]) -> Instant | None:
     """When it last succeeded. To repeat an old slot counts only up to the slot that followed it."""
-    successes = latest_successes(turn, job)
-    fresh = [_fresh_at(turn, run) for run in successes]
+    successes = latest_successes(unit, job)
+    fresh = [_fresh_at(unit, run) for run in successes]
     if successes and not successes[0].schedule_id and fresh[0] != successes[0].ended_at:
         # A job that is called or run by hand has no latest slot to go by.
-        fresh.append(_fresh_at(turn, runs.success_due_last(turn.tx, job.id) or successes[0]))
+        fresh.append(_fresh_at(unit, runs.success_due_last(unit.tx, job.id) or successes[0]))
     return max(fresh, default=None)
 
 
-def _fresh_at(turn: Turn, run: Row) -> Instant:
+def _fresh_at(unit: UnitOfWork, run: Row) -> Instant:
     ended_at: Instant = run.ended_at
     if not run.batch:
         return ended_at
-    while run.parent_id and (caller := runs.get(turn.tx, run.parent_id)):
+    while run.parent_id and (caller := runs.get(unit.tx, run.parent_id)):
         run = caller
     if run.slot is not None:
-        schedules = [turn.catalog.by_id(run.schedule_id)]
+        schedules = [unit.catalog.by_id(run.schedule_id)]
     elif RunOptions.loads(run.options).at:
-        schedules = schedules_of(turn.catalog, turn.catalog.by_id(run.job_id).resource.key)
+        schedules = schedules_of(unit.catalog, unit.catalog.by_id(run.job_id).resource.key)
     else:
         return ended_at
-    cadences = filter(None, (cadence_of(turn.catalog, entry) for entry in schedules))
+    cadences = filter(None, (cadence_of(unit.catalog, entry) for entry in schedules))
     following = min(filter(None, (cadence.next_after(run.due_at) for cadence in cadences)), default=None)
     return following if following and following < run.queued_at else ended_at
 
 
-def _is_overtaken(turn: Turn, run: Row, schedule_id: int) -> bool:
+def _is_overtaken(unit: UnitOfWork, run: Row, schedule_id: int) -> bool:
     """Whether a run that was due later has a result already."""
-    failure = health.failure(turn.tx, run.job_id, schedule_id)
+    failure = health.failure(unit.tx, run.job_id, schedule_id)
     return bool(
         (failure and failure.due_at > run.due_at)
-        or slots.last_success(turn.tx, schedule_id, after=run.due_at, until=turn.horizon)
-        or runs.has_later_success(turn.tx, run)
+        or slots.last_success(unit.tx, schedule_id, after=run.due_at, until=unit.horizon)
+        or runs.has_later_success(unit.tx, run)
     )

@@ -10,7 +10,7 @@ from reconciler.scheduling.enqueue import CALLS, queue_for
 from reconciler.scheduling.results import conclude
 from reconciler.scheduling.slots.firing import move_to
 from reconciler.scheduling.slots.memory import Memory
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.execution import health, positions, runs
 from reconciler.timing.instants import MINUTE, Instant, whole_seconds
 
@@ -23,23 +23,23 @@ class Edit(NamedTuple):
     new: Resource | None
 
 
-def arm(turn: Turn, edits: Iterable[Edit]) -> None:
+def reschedule(unit: UnitOfWork, edits: Iterable[Edit]) -> None:
     fresh = []
     for id_, old, new in edits:
         is_moved = isinstance(old, Schedule) and isinstance(new, Schedule) and old.job != new.job
         if new is None or is_moved:
-            health.forget(turn.tx, id_)
+            health.forget(unit.tx, id_)
         if isinstance(old, Schedule) and isinstance(new, Schedule):
-            _rearm(turn, id_, old, new)
+            _reschedule_changed(unit, id_, old, new)
         elif isinstance(old, Schedule):
-            positions.remove(turn.tx, id_)
+            positions.remove(unit.tx, id_)
         elif isinstance(new, Schedule):
-            fresh.append({"schedule_id": id_, **_job(new), **_start(new, turn.now, None, is_new=True)})
+            fresh.append({"schedule_id": id_, **_job(new), **_start(new, unit.now, None, is_new=True)})
         if isinstance(new, Schedule) and new.enabled:
             for upstream in new.after:
-                positions.chain(turn.tx, id_, upstream.key(new))
-    positions.add(turn.tx, fresh)
-    _review_waiting_runs(turn)
+                positions.chain(unit.tx, id_, upstream.key(new))
+    positions.add(unit.tx, fresh)
+    _review_waiting_runs(unit)
 
 
 def _job(schedule: Schedule) -> dict[str, Any]:
@@ -56,10 +56,10 @@ def _start(schedule: Schedule, now: Instant, anchor: Instant | None, is_new: boo
     return {"anchor": anchor, "checked_at": now, "slot": slot, "fire_at": slot and schedule.fire_time(slot)}
 
 
-def _rearm(turn: Turn, schedule_id: int, old: Schedule, new: Schedule) -> None:
-    position = positions.get(turn.tx, schedule_id)
+def _reschedule_changed(unit: UnitOfWork, schedule_id: int, old: Schedule, new: Schedule) -> None:
+    position = positions.get(unit.tx, schedule_id)
     assert position
-    positions.unchain(turn.tx, schedule_id)
+    positions.unchain(unit.tx, schedule_id)
     values, memory, note = _job(new), Memory.loads(position.memory), position.note
     if old.stop_after != new.stop_after:
         memory.runs = memory.failures = memory.no_changes = 0
@@ -68,34 +68,34 @@ def _rearm(turn: Turn, schedule_id: int, old: Schedule, new: Schedule) -> None:
     if old.pattern() != new.pattern():
         memory.forget_results()
     # A slot that is already due still fires: the tick finds the one after it by the new rule.
-    is_due = position.slot and position.slot <= turn.now and new.enabled and not new.after
+    is_due = position.slot and position.slot <= unit.now and new.enabled and not new.after
     anchor = position.anchor if old.every == new.every else None
     if not note and (position.note or old.pattern() != new.pattern()):
-        values |= _start(new, turn.now, anchor, is_new=False)
+        values |= _start(new, unit.now, anchor, is_new=False)
         if is_due:
             values |= {"slot": position.slot, "fire_at": position.fire_at}
     elif position.slot and old.jitter != new.jitter:
         values["fire_at"] = new.fire_time(position.slot)
-    positions.change(turn.tx, schedule_id, memory=memory.dumps(), note=note, **values)
+    positions.change(unit.tx, schedule_id, memory=memory.dumps(), note=note, **values)
 
 
-def _review_waiting_runs(turn: Turn) -> None:
-    for run in runs.waiting(turn.tx):
-        job = turn.catalog.by_id(run.job_id)
+def _review_waiting_runs(unit: UnitOfWork) -> None:
+    for run in runs.waiting(unit.tx):
+        job = unit.catalog.by_id(run.job_id)
         if run.status == Status.QUEUED and run.queue != CALLS and (job.deleted or not job.resource.enabled):
             status = Status.FAILED if run.attempt else Status.NOT_STARTED
-            conclude(turn, run, status, f"the job was {'deleted' if job.deleted else 'disabled'}")
-        elif run.queue != CALLS and run.queue not in turn.catalog.queues():
-            schedule = turn.catalog.by_id(run.schedule_id) if run.schedule_id else None
-            runs.change(turn.tx, run.id, queue=queue_for(turn, schedule, job))
+            conclude(unit, run, status, f"the job was {'deleted' if job.deleted else 'disabled'}")
+        elif run.queue != CALLS and run.queue not in unit.catalog.queues():
+            schedule = unit.catalog.by_id(run.schedule_id) if run.schedule_id else None
+            runs.change(unit.tx, run.id, queue=queue_for(unit, schedule, job))
 
 
-def repair_after_clock_jump(turn: Turn) -> None:
+def repair_after_clock_jump(unit: UnitOfWork) -> None:
     """What was worked out while the clock was far ahead would otherwise stay silent until then."""
-    for position in positions.checked_after(turn.tx, turn.now + _CLOCK_TOLERANCE):
-        entry = turn.catalog.by_id(position.schedule_id)
+    for position in positions.checked_after(unit.tx, unit.now + _CLOCK_TOLERANCE):
+        entry = unit.catalog.by_id(position.schedule_id)
         rule = entry.resource.rule(position.anchor) if entry.resource.enabled and not position.note else None
-        move_to(turn, entry, rule.next_after(turn.now) if rule else None)
-    for run in runs.waiting(turn.tx):
-        if max(run.queued_at, run.started_at or 0) > turn.now + _CLOCK_TOLERANCE:
-            runs.change(turn.tx, run.id, queued_at=turn.now, ready_at=turn.now)
+        move_to(unit, entry, rule.next_after(unit.now) if rule else None)
+    for run in runs.waiting(unit.tx):
+        if max(run.queued_at, run.started_at or 0) > unit.now + _CLOCK_TOLERANCE:
+            runs.change(unit.tx, run.id, queued_at=unit.now, ready_at=unit.now)

@@ -11,7 +11,7 @@ from reconciler.scheduling.notices import run_ended, tasks_warned
 from reconciler.scheduling.slots.firing import move_to
 from reconciler.scheduling.slots.memory import Memory
 from reconciler.scheduling.slots.windows import give_up_window
-from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.scheduling.unit_of_work import Event, UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import positions, runs
@@ -20,56 +20,56 @@ from reconciler.timing.rules import Pause
 CANCELLED_BY = "cancelled by "
 
 
-def record(turn: Turn, run: Row, report: Report) -> None:
-    runs.save_tasks(turn.tx, run, report.tasks)
-    runs.add_log(turn.tx, run.id, report.lines)
-    tasks_warned(turn, run, report.tasks)
+def record(unit: UnitOfWork, run: Row, report: Report) -> None:
+    runs.save_tasks(unit.tx, run, report.tasks)
+    runs.add_log(unit.tx, run.id, report.lines)
+    tasks_warned(unit, run, report.tasks)
     if report.call:
-        _call(turn, run, report.call)
+        _call(unit, run, report.call)
     elif report.status == Status.SUCCESS:
-        conclude(turn, run, report.status, None)
+        conclude(unit, run, report.status, None)
     elif report.status != Status.RUNNING:
-        _fail(turn, run, report)
+        _fail(unit, run, report)
 
 
-def conclude(turn: Turn, run: Row, status: str, reason: str | None) -> None:
+def conclude(unit: UnitOfWork, run: Row, status: str, reason: str | None) -> None:
     """Ends a run for good."""
     cleared = {"ready_at": None, "runner": None, "child_id": None, "locks": None, "cancel": None}
-    runs.change(turn.tx, run.id, status=str(status), reason=reason, ended_at=turn.now, **cleared)
-    job = turn.catalog.by_id(run.job_id)
-    turn.events.append(Event(run.id, job.resource.key.label, status, reason))
+    runs.change(unit.tx, run.id, status=str(status), reason=reason, ended_at=unit.now, **cleared)
+    job = unit.catalog.by_id(run.job_id)
+    unit.events.append(Event(run.id, job.resource.key.label, status, reason))
     if status != Status.SUCCESS:
-        _close_tasks(turn, run)
+        _close_tasks(unit, run)
     if run.trigger in ASIDE:
         return
     if run.slot is not None and (status == Status.NOT_STARTED or not run.attempt):
-        give_up_window(turn, run.id)
+        give_up_window(unit, run.id)
     if status != Status.NOT_STARTED:
-        schedule_ids = speaks_for(turn, job, run, status)
+        schedule_ids = speaks_for(unit, job, run, status)
         if not (job.deleted or (reason or "").startswith(CANCELLED_BY)):
-            note_result(turn, run, status, schedule_ids)
-        run_ended(turn, job, run, status, reason, schedule_ids)
-        release_chains(turn, run)
+            note_result(unit, run, status, schedule_ids)
+        run_ended(unit, job, run, status, reason, schedule_ids)
+        release_chains(unit, run)
     if run.schedule_id and run.trigger not in (Trigger.BACKFILL, Trigger.MANUAL):
-        _tell_schedule(turn, turn.catalog.by_id(run.schedule_id), run, status)
+        _tell_schedule(unit, unit.catalog.by_id(run.schedule_id), run, status)
 
 
-def cancel(turn: Turn, run: Row, reason: str) -> None:
+def cancel(unit: UnitOfWork, run: Row, reason: str) -> None:
     """A run that waits ends at once. One that runs is stopped by its own supervisor's next tick."""
     if run.ended_at is not None:
         return
     if run.status != Status.RUNNING:
-        conclude(turn, run, Status.INTERRUPTED, reason)
+        conclude(unit, run, Status.INTERRUPTED, reason)
         return
-    runs.change(turn.tx, run.id, cancel=reason)
+    runs.change(unit.tx, run.id, cancel=reason)
     if run.child_id:
-        cancel(turn, runs.get(turn.tx, run.child_id), reason)
+        cancel(unit, runs.get(unit.tx, run.child_id), reason)
 
 
-def _fail(turn: Turn, run: Row, report: Report) -> None:
-    job = job_of(turn.catalog, run)
+def _fail(unit: UnitOfWork, run: Row, report: Report) -> None:
+    job = job_of(unit.catalog, run)
     if run.cancel:
-        conclude(turn, run, Status.INTERRUPTED, run.cancel)
+        conclude(unit, run, Status.INTERRUPTED, run.cancel)
     elif (
         run.retried < job.retries
         and report.may_be_retried
@@ -77,28 +77,28 @@ def _fail(turn: Turn, run: Row, report: Report) -> None:
         and (report.lost or report.status == Status.FAILED)
     ):
         status = Status.FAILED_AUTORETRY.value
-        _close_tasks(turn, run)
-        runs.archive_attempt(turn.tx, run, status, report.error, turn.now)
-        again = {"ready_at": turn.now + job.delay_after(run.retried + 1), "retried": run.retried + 1}
-        runs.change(turn.tx, run.id, status=status, reason=report.error, runner=None, locks=None, **again)
-        turn.events.append(Event(run.id, job.key.label, status, report.error))
+        _close_tasks(unit, run)
+        runs.archive_attempt(unit.tx, run, status, report.error, unit.now)
+        again = {"ready_at": unit.now + job.delay_after(run.retried + 1), "retried": run.retried + 1}
+        runs.change(unit.tx, run.id, status=status, reason=report.error, runner=None, locks=None, **again)
+        unit.events.append(Event(run.id, job.key.label, status, report.error))
     else:
-        conclude(turn, run, report.status, report.error)
+        conclude(unit, run, report.status, report.error)
 
 
-def _close_tasks(turn: Turn, run: Row) -> None:
+def _close_tasks(unit: UnitOfWork, run: Row) -> None:
     """A worker that was killed could not say what became of the tasks that it was running."""
-    cut_short = [task for _, task in runs.latest_tasks(turn.tx, run.id) if task.status == Status.RUNNING]
-    ending = {"status": Status.INTERRUPTED.value, "ended_at": turn.now, "rows": None, "total": None}
-    runs.save_tasks(turn.tx, run, [task._replace(**ending) for task in cut_short])  # type: ignore[arg-type]
+    cut_short = [task for _, task in runs.latest_tasks(unit.tx, run.id) if task.status == Status.RUNNING]
+    ending = {"status": Status.INTERRUPTED.value, "ended_at": unit.now, "rows": None, "total": None}
+    runs.save_tasks(unit.tx, run, [task._replace(**ending) for task in cut_short])  # type: ignore[arg-type]
 
 
-def _call(turn: Turn, run: Row, call: Call) -> None:
+def _call(unit: UnitOfWork, run: Row, call: Call) -> None:
     """The caller keeps its slot and locks but frees its worker, and is resumed when the child ends."""
-    key = turn.catalog.by_id(run.job_id, run.revision).resource.refer("Job", call.job)
-    job = turn.catalog.find(key, run.revision)
+    key = unit.catalog.by_id(run.job_id, run.revision).resource.refer("Job", call.job)
+    job = unit.catalog.find(key, run.revision)
     if job is None or run.cancel:
-        _fail(turn, run, Report(run.id, run.attempt, Status.FAILED, f"{call.task}: {key} does not exist"))
+        _fail(unit, run, Report(run.id, run.attempt, Status.FAILED, f"{call.task}: {key} does not exist"))
         return
     options = RunOptions.loads(run.options).model_copy(
         update={"variables": dict(call.variables), "tasks": (), "verify": call.verify}
@@ -113,50 +113,52 @@ def _call(turn: Turn, run: Row, call: Call) -> None:
         run.batch,
         run.id,
     )
-    if earlier := _earlier_call(turn, run, call, job.id):
+    if earlier := _earlier_call(unit, run, call, job.id):
         child_id = earlier.id
-        enqueue_again(turn, earlier, options=request.options, batch=run.batch)
+        enqueue_again(unit, earlier, options=request.options, batch=run.batch)
     else:
-        child_id = enqueue(turn, request)
-    caller = runs_as(turn.catalog, run)
-    runs.change(turn.tx, child_id, revision=run.revision, caller=caller, parent_task=call.task)
+        child_id = enqueue(unit, request)
+    caller = runs_as(unit.catalog, run)
+    runs.change(unit.tx, child_id, revision=run.revision, caller=caller, parent_task=call.task)
     runs.change(
-        turn.tx, run.id, runner=None, child_id=child_id, reason=f"waiting for run {child_id} of {key}"
+        unit.tx, run.id, runner=None, child_id=child_id, reason=f"waiting for run {child_id} of {key}"
     )
 
 
-def _earlier_call(turn: Turn, run: Row, call: Call, job_id: int) -> Row | None:
+def _earlier_call(unit: UnitOfWork, run: Row, call: Call, job_id: int) -> Row | None:
     """The run that an earlier attempt called here, which goes on where it stopped. Hooks start afresh."""
     if run.attempt == 1 or call.verify:
         return None
-    if any(task.name == call.task and task.is_hook for _, task in runs.latest_tasks(turn.tx, run.id)):
+    if any(task.name == call.task and task.is_hook for _, task in runs.latest_tasks(unit.tx, run.id)):
         return None
-    return runs.called_by(turn.tx, run.id, call.task, job_id)
+    return runs.called_by(unit.tx, run.id, call.task, job_id)
 
 
-def _tell_schedule(turn: Turn, entry: Entry[Schedule], run: Row, status: str) -> None:
+def _tell_schedule(unit: UnitOfWork, entry: Entry[Schedule], run: Row, status: str) -> None:
     schedule = entry.resource
-    position = positions.get(turn.tx, entry.id) if schedule.stop_after or schedule.every else None
+    position = positions.get(unit.tx, entry.id) if schedule.stop_after or schedule.every else None
     if position is None or position.note:
         return
     memory = Memory.loads(position.memory)
     if schedule.stop_after and status != Status.NOT_STARTED:
-        note = _count_towards_stop(turn, schedule, memory, run, status)
-        positions.change(turn.tx, entry.id, memory=memory.dumps(), note=note)
+        note = _count_towards_stop(unit, schedule, memory, run, status)
+        positions.change(unit.tx, entry.id, memory=memory.dumps(), note=note)
         if note:
-            move_to(turn, entry, None)
+            move_to(unit, entry, None)
             return
     rule = schedule.rule(position.anchor)
     if rule and isinstance(rule.pattern, Pause) and position.slot is None and schedule.enabled:
-        move_to(turn, entry, rule.next_after(turn.now))
+        move_to(unit, entry, rule.next_after(unit.now))
 
 
-def _count_towards_stop(turn: Turn, schedule: Schedule, memory: Memory, run: Row, status: str) -> str | None:
+def _count_towards_stop(
+    unit: UnitOfWork, schedule: Schedule, memory: Memory, run: Row, status: str
+) -> str | None:
     assert schedule.stop_after
     memory.runs += 1
     if status != Status.SUCCESS:
         memory.failures += 1
-    elif all(task.rows == 0 for _, task in runs.latest_tasks(turn.tx, run.id) if not task.is_hook):
+    elif all(task.rows == 0 for _, task in runs.latest_tasks(unit.tx, run.id) if not task.is_hook):
         memory.no_changes += 1
     for count, limit, what in (
         (memory.runs, schedule.stop_after.runs, "runs"),

@@ -8,13 +8,13 @@ from reconciler.model.runs import Order, Report, Status
 from reconciler.scheduling.children import keep_children
 from reconciler.scheduling.dispatch.admission import Admission
 from reconciler.scheduling.dispatch.orders import order_for
-from reconciler.scheduling.dispatch.placement import Placement, Seat
+from reconciler.scheduling.dispatch.placement import Member, Placement
 from reconciler.scheduling.dispatch.prefetching import read_ahead
 from reconciler.scheduling.dispatch.setup import setup_for
 from reconciler.scheduling.rescheduling import repair_after_clock_jump
 from reconciler.scheduling.results import record
-from reconciler.scheduling.slots.firing import crowd_comes_at, fire_due
-from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.scheduling.slots.firing import burst_comes_at, fire_due
+from reconciler.scheduling.unit_of_work import Event, UnitOfWork
 from reconciler.store.database import TICK_PATIENCE, Row, Store, Transaction
 from reconciler.store.definitions import sources
 from reconciler.store.definitions.catalog import Catalog
@@ -34,13 +34,13 @@ class Scheduler:
         executor: Executor,
         root: str,
         batch: str | None = None,
-        seat: Seat | None = None,
+        member: Member | None = None,
         lead: Millis = 0,
     ) -> None:
-        """`seat` is given in a cluster. `lead` is how long before its time a run may be handed over."""
+        """`member` is given in a cluster. `lead` is how long before its time a run may be handed over."""
         self._lead = lead
-        self._seat = seat
-        self._fires = not (batch or (seat and seat.is_worker))
+        self._member = member
+        self._fires = not (batch or (member and member.is_worker))
         self.draining = False
         """While set, it only records results."""
         self._store = store
@@ -54,8 +54,8 @@ class Scheduler:
 
     def tick(self, now: Instant, reports: Sequence[Report] = ()) -> list[Event]:
         with self._store.write(TICK_PATIENCE) as tx:
-            turn = Turn(tx, now, self._catalog, self._lead)
-            self._horizon = turn.horizon
+            unit = UnitOfWork(tx, now, self._catalog, self._lead)
+            self._horizon = unit.horizon
             running = {run.id: run for run in runs.running(tx)}
             if (
                 abs(now - self._lost_checked_at) >= _LOST_CHECK_EVERY
@@ -64,30 +64,30 @@ class Scheduler:
                 self._lost_checked_at, self._revision = now, self._catalog.revision
                 self._roots = sources.roots(self._store, tx)
                 reports = [*reports, *self._lost(tx, list(running.values()))]
-            self._record(turn, reports, running)
-            if self._seat:
-                self._executor.submit(tx, self._handed_to(self._seat, turn, running))
+            self._record(unit, reports, running)
+            if self._member:
+                self._executor.submit(tx, self._handed_to(self._member, unit, running))
             if not self.draining:
-                has_more = self._fire(turn)
-                placement = self._seat and Placement(turn, self._seat, list(running.values()))
-                admission = Admission(turn, self._executor.name, self._root_of, self._batch, placement)
+                has_more = self._fire(unit)
+                placement = self._member and Placement(unit, self._member, list(running.values()))
+                admission = Admission(unit, self._executor.name, self._root_of, self._batch, placement)
                 admission.admit(list(running.values()))
                 self._executor.submit(tx, admission.orders)
                 self._deadlines = [now] if has_more else admission.deadlines
             for run in running.values():
                 if run.cancel and run.runner:
                     self._executor.cancel(tx, run)
-        return turn.events
+        return unit.events
 
     def coming(self, count: int) -> list[Instant]:
         """The next instants at which a tick has work to do, though no attempt reports."""
         with self._store.read() as tx:
             slots = positions.soonest(tx, count) if self._fires else []
             starts = [*slots, *filter(None, [runs.next_ready_at(tx, self._horizon)])]
-            crowd = crowd_comes_at(tx, self._lead) if slots else None
+            burst = burst_comes_at(tx, self._lead) if slots else None
         # What a tick has seen within its lead, and left, waits for its own time.
         early = (start - self._lead if start > self._horizon else start for start in starts)
-        queueing = [crowd] if crowd and crowd + self._lead > self._horizon else []
+        queueing = [burst] if burst and burst + self._lead > self._horizon else []
         return sorted([*early, *queueing, *self._deadlines])[:count]
 
     def read_ahead(self, until: Instant) -> None:
@@ -95,24 +95,24 @@ class Scheduler:
             read_ahead(self._catalog.using(tx), until)
         self._store.tidy_up()
 
-    def _record(self, turn: Turn, reports: Sequence[Report], running: dict[int, Row]) -> None:
+    def _record(self, unit: UnitOfWork, reports: Sequence[Report], running: dict[int, Row]) -> None:
         for report in reports:
             run = running.get(report.run_id)
             # An attempt that was given up for lost may still report. It no longer counts.
             if run and run.attempt == report.attempt and run.runner:
-                record(turn, run, report)
-                keep_children(turn, run, report)
+                record(unit, run, report)
+                keep_children(unit, run, report)
                 if report.call or report.status != Status.RUNNING:
                     del running[run.id]
-                if report.call and (caller := runs.get(turn.tx, run.id)).status == Status.RUNNING:
+                if report.call and (caller := runs.get(unit.tx, run.id)).status == Status.RUNNING:
                     running[run.id] = caller
 
-    def _handed_to(self, seat: Seat, turn: Turn, running: dict[int, Row]) -> list[Order]:
+    def _handed_to(self, member: Member, unit: UnitOfWork, running: dict[int, Row]) -> list[Order]:
         """The attempts that other ticks have admitted for this process to run."""
-        handed = (run for run in running.values() if run.runner == seat.name and not seat.holds(run.id))
-        setups = ((run, setup_for(turn.catalog, run)) for run in handed)
+        handed = (run for run in running.values() if run.runner == member.name and not member.holds(run.id))
+        setups = ((run, setup_for(unit.catalog, run)) for run in handed)
         return [
-            order_for(turn, run, setup, self._root_of(setup.job.source), running.values())
+            order_for(unit, run, setup, self._root_of(setup.job.source), running.values())
             for run, setup in setups
         ]
 
@@ -121,15 +121,15 @@ class Scheduler:
         lost = self._executor.lost(tx, [run for run in running if run.runner])
         return [Report(run.id, run.attempt, Status.INTERRUPTED, error, lost=True) for run in lost]
 
-    def _fire(self, turn: Turn) -> bool:
+    def _fire(self, unit: UnitOfWork) -> bool:
         if not self._fires:
             return False
-        if not 0 <= turn.now - self._clock_checked_at < _CLOCK_CHECK_EVERY:
-            self._clock_checked_at = turn.now
-            repair_after_clock_jump(turn)
-        return fire_due(turn)
+        if not 0 <= unit.now - self._clock_checked_at < _CLOCK_CHECK_EVERY:
+            self._clock_checked_at = unit.now
+            repair_after_clock_jump(unit)
+        return fire_due(unit)
 
     def _root_of(self, source: str | None) -> str:
         """A source's folder may be on another machine of the cluster."""
         root = self._roots.get(source, self._root)
-        return self._root if self._seat and not Path(root).is_dir() else root
+        return self._root if self._member and not Path(root).is_dir() else root

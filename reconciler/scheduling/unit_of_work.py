@@ -22,7 +22,7 @@ class Event(NamedTuple):
         return f"{job}{f' (run {run_id})' if run_id else ''}: {status}{f': {reason}' if reason else ''}"
 
 
-class Turn:
+class UnitOfWork:
     def __init__(
         self, tx: Transaction, now: Instant, catalog: Catalog | None = None, lead: Millis = 0
     ) -> None:

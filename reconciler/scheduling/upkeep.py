@@ -9,8 +9,8 @@ from reconciler.model.resources.resource import Key, Resource
 from reconciler.model.resources.schedules import Schedule
 from reconciler.model.settings import Settings
 from reconciler.model.upkeep import SYSTEM_PROJECT, Upkeep
-from reconciler.scheduling.rescheduling import Edit, arm
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.rescheduling import Edit, reschedule
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Store, Transaction
 from reconciler.store.definitions import system_jobs
 from reconciler.timing.instants import HOUR, SECOND, Instant, format_duration
@@ -29,7 +29,7 @@ def install_system_jobs(store: Store, now: Instant) -> bool:
                 system_jobs.remove(tx, old.id)
                 edits.append(old)
             edits.append(Edit(system_jobs.add(tx, resource), None, resource))
-        arm(Turn(tx, now), edits)
+        reschedule(UnitOfWork(tx, now), edits)
     return True
 
 

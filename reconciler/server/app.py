@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from reconciler.plugins import Registry
 from reconciler.server import monitoring, webhook
 from reconciler.server.api import resources, runs, tokens
-from reconciler.server.authentication import Doorman
+from reconciler.server.authentication import Authenticator
 from reconciler.server.console import actions, login, pages
 from reconciler.server.limits import Limits
 from reconciler.service.service import Service
@@ -21,7 +21,7 @@ def create_app(service: Service, fetch: Callable[[], None] | None = None) -> Fas
     app = FastAPI(
         title="reconcile", version=version("reconcile-jobs"), openapi_url=None, redirect_slashes=False
     )
-    app.state.service, app.state.doorman, app.state.fetch = service, Doorman(service), fetch
+    app.state.service, app.state.authenticator, app.state.fetch = service, Authenticator(service), fetch
     for module in (monitoring, webhook, resources, runs, tokens, login, actions, pages):
         app.include_router(module.router)
     for router in Registry[APIRouter]("routers").values():

@@ -54,7 +54,7 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-class Doorman:
+class Authenticator:
     """After too many failures from an address, only the tokens that have worked from it are even tried.
 
     So guessing stops, yet one bad client behind a proxy cannot lock the others out.
@@ -113,8 +113,8 @@ def token_in_header(request: Request) -> str | None:
 
 
 async def admit(request: Request, secret: str | None, is_session: bool = False) -> Service:
-    doorman: Doorman = request.app.state.doorman
-    return await run_in_threadpool(doorman.admit, request, secret, is_session)
+    authenticator: Authenticator = request.app.state.authenticator
+    return await run_in_threadpool(authenticator.admit, request, secret, is_session)
 
 
 def challenge(status: int, scheme: str = 'Basic realm="reconcile"') -> dict[str, str]:

@@ -6,7 +6,7 @@ import os
 from fastapi import APIRouter, Request
 
 from reconciler.errors import ReconcileError
-from reconciler.server.authentication import Doorman, OpenRoute, Unauthorized
+from reconciler.server.authentication import Authenticator, OpenRoute, Unauthorized
 
 SECRET_VARIABLE = "RECONCILE_WEBHOOK_SECRET"
 
@@ -16,8 +16,8 @@ router = APIRouter(prefix="/api/v1", tags=["resources"], route_class=OpenRoute)
 @router.post("/webhooks/git", status_code=202)
 async def git_webhook(request: Request) -> dict[str, str]:
     """Signed as GitHub, Gitea and Bitbucket do, or with GitLab's token header."""
-    doorman: Doorman = request.app.state.doorman
-    doorman.check_not_barred(request)
+    authenticator: Authenticator = request.app.state.authenticator
+    authenticator.check_not_barred(request)
     secret, headers = os.environ.get(SECRET_VARIABLE, "").encode(), request.headers
     signature = headers.get("x-hub-signature-256") or headers.get("x-hub-signature")
     digest = hmac.new(secret, digestmod="sha256")
@@ -26,7 +26,7 @@ async def git_webhook(request: Request) -> dict[str, str]:
     expected = f"sha256={digest.hexdigest()}".encode() if signature else secret
     given = (signature or headers.get("x-gitlab-token", "")).encode("latin-1")
     if not (secret and hmac.compare_digest(given, expected)):
-        doorman.note_failure(request)
+        authenticator.note_failure(request)
         raise Unauthorized(f"the signature does not match {SECRET_VARIABLE}")
     if request.app.state.fetch is None:
         raise ReconcileError("this server follows no source")

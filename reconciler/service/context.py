@@ -14,7 +14,7 @@ from reconciler.model.resources.schedules import Schedule
 from reconciler.model.roles import Right, Rights
 from reconciler.model.root import default_state, find_root, make_state_folder
 from reconciler.model.states import Stored
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.service.access.permissions import may_read
 from reconciler.store import access
 from reconciler.store.database import MEMORY, Row, Store, Transaction, state_file
@@ -80,10 +80,10 @@ class Context:
         self.store.close()
 
     @contextmanager
-    def turn(self) -> Iterator[Turn]:
+    def unit_of_work(self) -> Iterator[UnitOfWork]:
         """A transaction that changes what the scheduler should do."""
         with self.store.write() as tx:
-            yield Turn(tx, self.clock())
+            yield UnitOfWork(tx, self.clock())
         self.wake_schedulers()
 
     def find(

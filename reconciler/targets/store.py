@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from reconciler.model.states import Actual, Desired
-from reconciler.planning.checks.provenance import Standing
+from reconciler.planning.checks.provenance import Provenance
 from reconciler.planning.effects.descriptions import Circumstances
 from reconciler.planning.plan import Plan, summarise
-from reconciler.scheduling.rescheduling import Edit, arm
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.rescheduling import Edit, reschedule
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store import access
 from reconciler.store.database import Store, Transaction
 from reconciler.store.definitions import revisions, sources
@@ -16,7 +16,7 @@ from reconciler.store.execution import positions
 from reconciler.store.hosts import this_host
 from reconciler.timing.instants import Instant, whole_seconds
 
-Planner = Callable[[Actual, Standing], Plan]
+Planner = Callable[[Actual, Provenance], Plan]
 
 
 class StoreTarget:
@@ -37,15 +37,15 @@ class StoreTarget:
         Also returns the circumstances from before the change, and the revision that it made, if any.
         """
         with self._store.write() as tx:
-            standing = standing_of(tx)
-            plan, now = planner(read_actual(tx), standing), self._clock()
+            provenance = provenance_of(tx)
+            plan, now = planner(read_actual(tx), provenance), self._clock()
             circumstances = circumstances_at(tx, now)
             if plan.refusals:
                 return plan, circumstances, None
-            is_switch = plan.environment != standing.environment
+            is_switch = plan.environment != provenance.environment
             if is_switch:
                 sources.set_property(tx, sources.ENVIRONMENT, plan.environment or "")
-            number = write(tx, plan, _authorship(plan, author, now, standing), is_switch, self._creator)
+            number = write(tx, plan, _authorship(plan, author, now, provenance), is_switch, self._creator)
             record_applied(tx, self._store, plan.desired, now, is_revised=number is not None)
             return plan, circumstances, number
 
@@ -98,17 +98,17 @@ def write(
     access.record(
         tx, authorship.applied_at, authorship.author, "apply", f"revision {number}: {authorship.summary}"
     )
-    arm(Turn(tx, authorship.applied_at), edits)
+    reschedule(UnitOfWork(tx, authorship.applied_at), edits)
     return number
 
 
 def circumstances_at(tx: Transaction, now: Instant) -> Circumstances:
-    return Circumstances(whole_seconds(now), positions.anchors(tx), standing_of(tx))
+    return Circumstances(whole_seconds(now), positions.anchors(tx), provenance_of(tx))
 
 
-def standing_of(tx: Transaction) -> Standing:
+def provenance_of(tx: Transaction) -> Provenance:
     number, rows = last_revision(tx), sources.all_sources(tx)
-    return Standing(
+    return Provenance(
         revision=number,
         revised_at=revisions.get(tx, number).applied_at if number else None,
         environment=sources.get_property(tx, sources.ENVIRONMENT) or None,
@@ -117,9 +117,9 @@ def standing_of(tx: Transaction) -> Standing:
     )
 
 
-def _authorship(plan: Plan, author: str, now: Instant, standing: Standing) -> Authorship:
+def _authorship(plan: Plan, author: str, now: Instant, provenance: Provenance) -> Authorship:
     parts = [summarise(change.action for change in plan.writes)]
-    if plan.environment != standing.environment:
+    if plan.environment != provenance.environment:
         parts.append(f"environment {plan.environment or 'unset'}")
     authorship = Authorship(now, author, ", ".join(filter(None, parts)), plan.desired.source)
     if head := plan.desired.head:

@@ -74,7 +74,7 @@ def test_handing_over_early_changes_no_start_and_no_overlap(world, takes, second
 
 
 @pytest.mark.parametrize(("jobs", "queued"), [(127, 0), (300, 256)])
-def test_only_a_crowd_is_queued_ahead_and_none_of_it_starts_early(world, jobs, queued):
+def test_only_a_burst_is_queued_ahead_and_none_of_it_starts_early(world, jobs, queued):
     world.executor.scheduler = Scheduler(world.service.store, world.executor, "/", lead=25)
     world.apply([{"kind": "Job", "name": f"j{n}", "schedule": {"every": "1d"}} for n in range(jobs)])
     slot = world.executor.now + DAY
@@ -87,7 +87,7 @@ def test_only_a_crowd_is_queued_ahead_and_none_of_it_starts_early(world, jobs, q
     assert min(order.starts_at for order in world.orders) == slot
 
 
-def test_a_crowd_whose_jobs_still_run_waits_for_its_time(world):
+def test_a_burst_whose_jobs_still_run_waits_for_its_time(world):
     world.executor.scheduler = Scheduler(world.service.store, world.executor, "/", lead=25)
     world.takes |= {f"j{n}": "990ms" for n in range(130)}
     jobs = [{"kind": "Job", "name": name, "schedule": {"every": "1s"}} for name in world.takes]

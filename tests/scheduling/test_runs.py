@@ -192,8 +192,8 @@ def test_backfill_queues_the_slots_that_have_not_run_in_order(world, downstream)
     nightly = {"cron": "0 23 * * *", "timezone": "America/New_York"}
     world.apply([job("a", schedule=nightly), job("b", schedule={"after": "a"})])
     world.wait("5h")
-    rehearsal = world.service.backfill("a", "2027-01-01", "2027-01-09", dry_run=True)
-    assert ([slot.queued for slot in rehearsal.slots], len(world.runs())) == ([True, True, False], 2)
+    preflight = world.service.backfill("a", "2027-01-01", "2027-01-09", dry_run=True)
+    assert ([slot.queued for slot in preflight.slots], len(world.runs())) == ([True, True, False], 2)
     world.service.backfill("a", "2026-12-31", "2027-01-02", downstream)
     world.wait("1h")
     slots = ["2027-01-01T04:00:00Z", "2027-01-02T04:00:00Z", "2027-01-03T04:00:00Z"]
@@ -223,8 +223,8 @@ def test_silence_is_noticed_once(world):
     world.apply([job("a", expectSuccessEvery="2h", notify="ops@example.com")])
     for hours, expected in ((1, 0), (2, 1), (2, 1)):
         world.wait(f"{hours}h")
-        with world.service.turn() as turn:
-            check_for_silence(turn)
+        with world.service.unit_of_work() as unit:
+            check_for_silence(unit)
         assert len(world.notices()) == expected
     assert world.service.status().jobs[0].notes[0].startswith("overdue")
     world.start("a")

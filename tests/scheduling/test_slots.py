@@ -31,8 +31,8 @@ def titles(world):
 
 
 def look_for_silence(world):
-    with world.service.turn() as turn:
-        check_for_silence(turn)
+    with world.service.unit_of_work() as unit:
+        check_for_silence(unit)
 
 
 def status_of(world, name="a"):
@@ -460,8 +460,8 @@ def test_an_old_slot_makes_neither_a_called_job_nor_a_run_with_other_variables_f
     project.apply([job("caller", {"cron": NIGHTLY}, tasks=[{"job": "callee"}]), job("callee", tasks=tasks)])
 
     def fresh_at(name):
-        with project.service.turn() as turn:
-            return last_fresh_at(turn, turn.catalog.find(Key.parse("Job", name)))
+        with project.service.unit_of_work() as unit:
+            return last_fresh_at(unit, unit.catalog.find(Key.parse("Job", name)))
 
     project.run("caller", at="2021-01-01", variables={"x": "1"})
     assert fresh_at("caller") == fresh_at("callee") == parse_instant("2021-01-02T02:00Z")

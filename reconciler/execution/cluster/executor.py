@@ -6,7 +6,7 @@ from threading import Thread
 
 import psycopg
 
-from reconciler.execution.cluster import queue as carrier
+from reconciler.execution.cluster import queue
 from reconciler.execution.cluster.lease import Lease, Member
 from reconciler.execution.local import LocalExecutor
 from reconciler.model.runs import Order
@@ -26,7 +26,7 @@ class ClusterExecutor(LocalExecutor):
         self._lease = Lease(store, Member(self.name, this_host(), role, queues, concurrency))
         self.supervisor.on_groups_changed = self._lease.guard
         if role == WORKER:
-            carrier.receive(store.libpq_url, self.name, self.supervisor.wake)
+            queue.receive(store.libpq_url, self.name, self.supervisor.wake)
         else:
             Thread(
                 target=_listen, args=(store.libpq_url, self.supervisor.wake), name="listener", daemon=True
@@ -35,7 +35,7 @@ class ClusterExecutor(LocalExecutor):
     def submit(self, tx: Transaction, orders: Sequence[Order]) -> None:
         for order in orders:
             if order.runner != self.name:
-                carrier.send(tx, order.runner, carrier.ATTEMPT, order.run_id, order.attempt)
+                queue.send(tx, order.runner, queue.ATTEMPT, order.run_id, order.attempt)
         # Without a lease it starts nothing. A later tick does, if the run is still ours by then.
         if (until := self._lease.until) > time.monotonic():
             own = (order for order in orders if order.runner == self.name)
@@ -47,14 +47,14 @@ class ClusterExecutor(LocalExecutor):
             super().cancel(tx, run)
         elif (run.id, run.attempt) not in self._aborted:
             self._aborted.add((run.id, run.attempt))
-            carrier.send(tx, run.runner, carrier.ABORT, run.id, run.attempt)
+            queue.send(tx, run.runner, queue.ABORT, run.id, run.attempt)
 
     def lost(self, tx: Transaction, running: Sequence[Row]) -> Sequence[Row]:
         self._aborted &= {(run.id, run.attempt) for run in running}
         gone = {run.runner for run in running} - {self.name}
         gone -= {runner.name for runner in runners.live(tx)} if gone else set()
         for name in gone:
-            carrier.discard_jobs_of(tx, name)
+            queue.discard_jobs_of(tx, name)
         return [run for run in running if run.runner in gone]
 
     def drain(self) -> None:

@@ -60,4 +60,4 @@ def receive(url: str, worker: str, wake: Callable[[], None]) -> None:
                 log.warning("lost the connection for new work: %s; trying again", error.__cause__ or error)
             await asyncio.sleep(_RECONNECT_SECONDS)
 
-    Thread(target=asyncio.run, args=[work()], name="carrier", daemon=True).start()
+    Thread(target=asyncio.run, args=[work()], name="queue", daemon=True).start()

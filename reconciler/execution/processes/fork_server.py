@@ -52,7 +52,7 @@ def _fork(requests: socket.socket, state: Path | None) -> int:
     os._exit(0)
 
 
-class Nursery:
+class ForkServer:
     """It takes requests on its standard input, and ends when the process that made it does."""
 
     def __init__(self, start: Callable[[socket.socket], int] = _spawn) -> None:
@@ -79,17 +79,17 @@ class Nursery:
             os.waitpid(pid, 0)
 
 
-_early: list[Nursery] = []
+_early: list[ForkServer] = []
 
 
-def start_early(state: Path | None = None) -> Nursery:
+def start_early(state: Path | None = None) -> ForkServer:
     """Only for a process that has no thread or connection yet: a fork of it shares what it has loaded.
 
-    While that process opens its `state`, the nursery loads the drivers of the connections in it.
+    While that process opens its `state`, the fork server loads the drivers of the connections in it.
     """
-    _early.append(Nursery(lambda requests: _fork(requests, state)))
+    _early.append(ForkServer(lambda requests: _fork(requests, state)))
     return _early[-1]
 
 
-def take() -> Nursery:
-    return _early.pop() if _early else Nursery()
+def take() -> ForkServer:
+    return _early.pop() if _early else ForkServer()

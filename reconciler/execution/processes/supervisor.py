@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.execution.processes import fork_server as nursery
+from reconciler.execution.processes import fork_server
 from reconciler.execution.processes.channel import CLOSED, Channel
 from reconciler.model.runs import Order, Report, Status
 from reconciler.tasks.command.groups import ProcessGroup, hold
@@ -45,7 +45,7 @@ class Supervisor:
         """`bell` is a pipe, open for reading and writing, that ends a `wait`."""
         self._lock_file = str(lock_file)
         self._lock = hold(lock_file)
-        self._nursery: nursery.Nursery | None = None
+        self._fork_server: fork_server.ForkServer | None = None
         self._selector = selectors.DefaultSelector()
         self._bell = bell
         self._selector.register(bell, selectors.EVENT_READ)
@@ -100,8 +100,8 @@ class Supervisor:
     def close(self) -> None:
         for worker in (*self._idle, *self.busy.values()):
             self._discard(worker)
-        if self._nursery:
-            self._nursery.close()
+        if self._fork_server:
+            self._fork_server.close()
         self._selector.close()
         self._bell = -1
         os.close(self._lock)
@@ -153,14 +153,14 @@ class Supervisor:
         return [worker.verdict or Report(run_id, attempt, Status.INTERRUPTED, error, lost=True)]
 
     def _spawn(self) -> _Worker:
-        if self._nursery is None or not self._nursery.is_alive:
-            self._nursery = nursery.take()
+        if self._fork_server is None or not self._fork_server.is_alive:
+            self._fork_server = fork_server.take()
         group = ProcessGroup((self._lock,))
         self._groups.add(group.id)
         self.on_groups_changed(list(self._groups))
         ours, theirs = socket.socketpair()
-        with theirs, suppress(OSError):  # A nursery that has just died shows as a worker that did.
-            self._nursery.fork(group.id, self._lock_file, theirs)
+        with theirs, suppress(OSError):  # A fork server that has just died shows as a worker that did.
+            self._fork_server.fork(group.id, self._lock_file, theirs)
         worker = _Worker(Channel(ours), group)
         self._selector.register(ours, selectors.EVENT_READ, worker)
         return worker

@@ -1,4 +1,4 @@
-"""The child processes: a nursery that forks workers, and a worker that runs one order after another."""
+"""The child processes: a fork server that forks workers, and a worker that runs one order after another."""
 
 import gc
 import os
@@ -39,11 +39,11 @@ def main(state: Path | None = None) -> None:
             break
         with suppress(ImportError):  # The task that needs it says how to install it.
             import_module(module)
-    _rehearse()
+    _preflight()
     fork_on_request(requests)
 
 
-def _rehearse() -> None:
+def _preflight() -> None:
     """A first run takes some 10 ms longer, for imports, patterns and the pages that a fork must copy."""
     spec = '{"kind":"Transformation","name":"rehearsal","connection":"memory","tasks":["SELECT 1"]}'
     order = Order(0, 1, spec, "{}", "", {"destination": "sqlite://"}, {}, {}, 0, 0)
@@ -110,7 +110,7 @@ class Worker:
         signal.signal(STOP_ATTEMPT, lambda *_: None)
         Thread(target=self._attend, args=[signals], daemon=True).start()
         if not _has_input(self._channel.socket):
-            _rehearse()
+            _preflight()
         while True:
             order = self._channel.receive_order()
             if order.start_by is not None and time.monotonic() > order.start_by:

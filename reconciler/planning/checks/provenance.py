@@ -13,7 +13,7 @@ from reconciler.timing.instants import Instant
 
 
 @dataclass(frozen=True)
-class Standing:
+class Provenance:
     """What a target knows of itself."""
 
     revision: int = 0
@@ -25,25 +25,25 @@ class Standing:
     """By source, as JSON."""
 
 
-def guarded(plan: Plan, standing: Standing, options: PlanOptions, is_applying: bool) -> Plan:
+def guarded(plan: Plan, provenance: Provenance, options: PlanOptions, is_applying: bool) -> Plan:
     """A branch is meant to be planned against production, so there its commit is only a warning."""
-    environment = options.environment or (None if options.switch_environment else standing.environment)
+    environment = options.environment or (None if options.switch_environment else provenance.environment)
     plan = replace(plan, environment=environment)
-    switch = environment_refusal(standing, options)
+    switch = environment_refusal(provenance, options)
     refusals = [switch] if switch else list(_missing_environment(plan))
     refusals += idle_option_refusals(plan)
     warnings = list(_switched_off(plan))
-    new, old = plan.desired.head, standing.heads.get(plan.desired.source or "")
+    new, old = plan.desired.head, provenance.heads.get(plan.desired.source or "")
     if new and old and not options.force and (objection := _out_of_line(new, old)):
         (refusals if is_applying else warnings).append(f"{objection}; applying it needs --force")
     return replace(plan, refusals=[*refusals, *plan.refusals], warnings=[*plan.warnings, *warnings])
 
 
-def environment_refusal(standing: Standing, options: PlanOptions) -> str | None:
-    is_free = options.switch_environment or not (standing.revision or standing.environment)
-    if is_free or options.environment in (None, standing.environment):
+def environment_refusal(provenance: Provenance, options: PlanOptions) -> str | None:
+    is_free = options.switch_environment or not (provenance.revision or provenance.environment)
+    if is_free or options.environment in (None, provenance.environment):
         return None
-    present = f"environment '{standing.environment}'" if standing.environment else "no environment"
+    present = f"environment '{provenance.environment}'" if provenance.environment else "no environment"
     return (
         f"this state was applied with {present}, not '{options.environment}'; use another --state, "
         "or pass --switch-environment to repoint all of its jobs"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.resource import Key
 from reconciler.model.resources.schedules import Schedule
-from reconciler.planning.checks.provenance import Standing
+from reconciler.planning.checks.provenance import Provenance
 from reconciler.planning.checks.runnability import why_it_cannot_run
 from reconciler.planning.effects.tables import data_effects
 from reconciler.planning.effects.timetable import Finder, fire_times, in_words
@@ -24,7 +24,7 @@ class Circumstances:
     now: Instant
     anchors: Mapping[int, Instant] = field(default_factory=dict)
     """By id, the instant that a stored schedule's intervals count from."""
-    standing: Standing = field(default_factory=Standing)
+    provenance: Provenance = field(default_factory=Provenance)
     is_ours: bool = True
     """What becomes of history and data we can say of our own store only."""
     is_past: bool = False

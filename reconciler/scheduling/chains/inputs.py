@@ -8,7 +8,7 @@ from reconciler.model.resources.schedules import Schedule, Upstream
 from reconciler.model.runs import Status
 from reconciler.scheduling.chains.rounds import Rounds
 from reconciler.scheduling.slots.windows import covering_run, unmet_windows
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import runs, slots
@@ -29,19 +29,19 @@ class Window(NamedTuple):
     slot: Instant
 
 
-def matches(turn: Turn, upstream: Upstream, run: Row) -> bool | None:
+def matches(unit: UnitOfWork, upstream: Upstream, run: Row) -> bool | None:
     """Whether the run has the result that is awaited. None while it has no result."""
     if run.ended_at is None:
         return None
     status = run.status
     if upstream.task:
-        tasks = {task.name: task.status for _, task in runs.latest_tasks(turn.tx, run.id)}
+        tasks = {task.name: task.status for _, task in runs.latest_tasks(unit.tx, run.id)}
         status = tasks.get(upstream.task, Status.NOT_STARTED)
     return None if status == Status.NOT_STARTED else upstream.on.matches(status == Status.SUCCESS)
 
 
 def inputs_of(
-    turn: Turn, schedule: Schedule, rounds: Rounds, index: int, slot: Instant, cause: Row | None = None
+    unit: UnitOfWork, schedule: Schedule, rounds: Rounds, index: int, slot: Instant, cause: Row | None = None
 ) -> list[Input]:
     """The runs that cover one slot of an input, one for each of its schedules that has one.
 
@@ -53,19 +53,19 @@ def inputs_of(
         if len(schedules) > 1 and not cadence.has(slot):
             continue
         is_cause = cause and cause.schedule_id in (entry.id, None) and cause.due_at == slot
-        if run := cause if is_cause else covering_run(turn, entry, slot):
+        if run := cause if is_cause else covering_run(unit, entry, slot):
             found.append(Input(schedule.after[index], run, partial(rounds.round_of, index)))
             if run.ended_at is None:
                 break
     return found
 
 
-def verdict_of(turn: Turn, inputs: Sequence[Input]) -> bool | None:
-    verdicts = [matches(turn, each.upstream, each.run) for each in inputs]
+def verdict_of(unit: UnitOfWork, inputs: Sequence[Input]) -> bool | None:
+    verdicts = [matches(unit, each.upstream, each.run) for each in inputs]
     return None if not verdicts or None in verdicts else all(verdicts)
 
 
-def unmet_inputs(turn: Turn, schedule: Schedule, rounds: Rounds, window: Window) -> Iterator[Input]:
+def unmet_inputs(unit: UnitOfWork, schedule: Schedule, rounds: Rounds, window: Window) -> Iterator[Input]:
     """The runs within a chain's window whose success it lacks, the latest of each schedule.
 
     These are mostly for slots between two rounds, as those of an hourly input to a daily chain.
@@ -76,14 +76,14 @@ def unmet_inputs(turn: Turn, schedule: Schedule, rounds: Rounds, window: Window)
             continue
         after, until = (rounds.slot_of(index, edge) or edge for edge in window)
         for entry, _ in feed.schedules:
-            for run in unmet_windows(turn, entry, after, until):
-                if not matches(turn, upstream, run):
+            for run in unmet_windows(unit, entry, after, until):
+                if not matches(unit, upstream, run):
                     yield Input(upstream, run)
                     break
 
 
 def window_for(
-    turn: Turn,
+    unit: UnitOfWork,
     entry: Entry[Schedule],
     slot: Instant,
     inputs: Sequence[Input],
@@ -97,22 +97,22 @@ def window_for(
     Only a round can be left, so the window does reach `round_before`.
     """
     if earlier:
-        is_sound = not any(_reach(turn, each, earlier.previous_due_at)[1] for each in inputs)
+        is_sound = not any(_reach(unit, each, earlier.previous_due_at)[1] for each in inputs)
         return Window(earlier.previous_due_at, earlier.slot) if is_sound else None
-    last = slots.window_before(turn.tx, entry.id, slot)
+    last = slots.window_before(unit.tx, entry.id, slot)
     floor = last.slot if last else min(each.to_chain_slot(each.run.previous_due_at) for each in inputs)
-    start = max(_reach(turn, each, floor)[0] for each in inputs)
+    start = max(_reach(unit, each, floor)[0] for each in inputs)
     return Window(min(max(floor, min(start, round_before or slot)), slot), slot)
 
 
-def _reach(turn: Turn, input_: Input, floor: Instant) -> tuple[Instant, bool]:
+def _reach(unit: UnitOfWork, input_: Input, floor: Instant) -> tuple[Instant, bool]:
     """How far back an input's matching runs go without a break, and whether another result ends them."""
     run = input_.run
     while (start := input_.to_chain_slot(run.previous_due_at)) > floor and run.previous_due_at < run.due_at:
-        earlier = run.schedule_id and slots.holder(turn.tx, run.schedule_id, run.previous_due_at)
+        earlier = run.schedule_id and slots.holder(unit.tx, run.schedule_id, run.previous_due_at)
         if not (earlier and slots.has_window(earlier)):
             break
-        if not matches(turn, input_.upstream, earlier):
+        if not matches(unit, input_.upstream, earlier):
             return start, True
         run = earlier
     return start, False

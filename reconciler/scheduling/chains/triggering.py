@@ -20,7 +20,7 @@ from reconciler.scheduling.enqueue import Request, enqueue, options_of, record_n
 from reconciler.scheduling.slots.gates import count_run, hold, obstacle
 from reconciler.scheduling.slots.memory import Memory
 from reconciler.scheduling.slots.windows import can_cover, covering_run
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import positions, runs, slots
@@ -32,20 +32,20 @@ Verdicts = dict[int, bool | None]
 """Whether each input, by its position in `after`, has the result that is awaited. None if it has none yet."""
 
 
-def release_chains(turn: Turn, run: Row) -> None:
+def release_chains(unit: UnitOfWork, run: Row) -> None:
     """`run` has just ended."""
-    if not turn.catalog.has_chains():
+    if not unit.catalog.has_chains():
         return
-    keys = [turn.catalog.by_id(id_).resource.key for id_ in (run.job_id, run.schedule_id) if id_]
-    waiting = {id_ for key in keys for id_ in turn.catalog.chained_to(key)}
+    keys = [unit.catalog.by_id(id_).resource.key for id_ in (run.job_id, run.schedule_id) if id_]
+    waiting = {id_ for key in keys for id_ in unit.catalog.chained_to(key)}
     if waiting and RunOptions.loads(run.options).downstream:
-        cause = runs.get(turn.tx, run.id)
+        cause = runs.get(unit.tx, run.id)
         for schedule_id in sorted(waiting):
-            position = positions.get(turn.tx, schedule_id)
+            position = positions.get(unit.tx, schedule_id)
             if position and not position.note:
                 memory = Memory.loads(position.memory)
-                _Chain(turn, turn.catalog.by_id(schedule_id), memory, cause, keys).hear()
-                positions.change(turn.tx, schedule_id, memory=memory.dumps())
+                _Chain(unit, unit.catalog.by_id(schedule_id), memory, cause, keys).hear()
+                positions.change(unit.tx, schedule_id, memory=memory.dumps())
 
 
 class _Chain:
@@ -56,9 +56,9 @@ class _Chain:
     """
 
     def __init__(
-        self, turn: Turn, entry: Entry[Schedule], memory: Memory, cause: Row, keys: list[Key]
+        self, unit: UnitOfWork, entry: Entry[Schedule], memory: Memory, cause: Row, keys: list[Key]
     ) -> None:
-        self.turn = turn
+        self.unit = unit
         self.entry = entry
         self.schedule = entry.resource
         self.memory = memory
@@ -68,7 +68,7 @@ class _Chain:
         self.heard = {
             index: verdict
             for index, upstream in enumerate(self.schedule.after)
-            if upstream.key(self.schedule) in keys and (verdict := matches(turn, upstream, cause)) is not None
+            if upstream.key(self.schedule) in keys and (verdict := matches(unit, upstream, cause)) is not None
         }
 
     def hear(self) -> None:
@@ -78,7 +78,7 @@ class _Chain:
             # A retry of an older run does not outweigh an input's latest.
             if not (self.is_fan_in and self.cause.due_at < self.memory.due(index, default=self.cause.due_at)):
                 self.memory.remember(index, verdict, self.cause.due_at)
-        rounds = rounds_of(self.turn.catalog, self.entry) if self.is_fan_in else None
+        rounds = rounds_of(self.unit.catalog, self.entry) if self.is_fan_in else None
         with_slots = [index for index in self.heard if rounds and index in rounds.feeds]
         if rounds and with_slots and self._is_for_a_slot():
             self._match_by_slot(rounds, with_slots[0])
@@ -90,7 +90,7 @@ class _Chain:
         cause = self.cause
         if cause.slot is not None or self.inherited.at:
             return True
-        return bool(cause.schedule_id and slots.holder(self.turn.tx, cause.schedule_id, cause.due_at))
+        return bool(cause.schedule_id and slots.holder(self.unit.tx, cause.schedule_id, cause.due_at))
 
     def _match_latest(self) -> None:
         verdicts = {index: self.memory.result(index) for index in range(len(self.schedule.after))}
@@ -106,20 +106,20 @@ class _Chain:
                 self._start(window, None, has_slot=True)
 
     def _window_after_cause(self) -> Window | None:
-        turn, run = self.turn, self.cause
+        unit, run = self.unit, self.cause
         upstream = self.schedule.after[max(self.heard, key=self.heard.__getitem__)]
-        earlier = covering_run(turn, self.entry, run.slot)
+        earlier = covering_run(unit, self.entry, run.slot)
         if earlier and earlier.slot != run.slot:
-            run = slots.holder(turn.tx, run.schedule_id, earlier.slot) or run
-            if slots.has_window(run) and not matches(turn, upstream, run):
+            run = slots.holder(unit.tx, run.schedule_id, earlier.slot) or run
+            if slots.has_window(run) and not matches(unit, upstream, run):
                 return None
-        return window_for(turn, self.entry, self.cause.slot, [Input(upstream, run)], earlier)
+        return window_for(unit, self.entry, self.cause.slot, [Input(upstream, run)], earlier)
 
     def _match_by_slot(self, rounds: Rounds, index: int) -> None:
         ready: list[Window] = []
         for position, slot in enumerate(self._rounds_of_cause(rounds, index)):
             if any(window.start < slot for window in ready) and can_cover(
-                self.turn, self.entry, slot, ready[-1].slot
+                self.unit, self.entry, slot, ready[-1].slot
             ):
                 continue
             if window := self._try_round(rounds, slot, may_spoil=position == 0):
@@ -135,7 +135,7 @@ class _Chain:
             if coming := rounds.after(cause.due_at - 1):
                 yield coming
             last = rounds.before(cause.due_at)
-            if last and not slots.holder(self.turn.tx, self.entry.id, last):
+            if last and not slots.holder(self.unit.tx, self.entry.id, last):
                 yield last
             return
         slot: Instant | None = rounds.round_of(index, cause.due_at)
@@ -149,7 +149,7 @@ class _Chain:
 
     def _try_round(self, rounds: Rounds, slot: Instant, may_spoil: bool) -> Window | None:
         """The window to run, if each input has the right result for the round."""
-        earlier = covering_run(self.turn, self.entry, slot)
+        earlier = covering_run(self.unit, self.entry, slot)
         slot = earlier.slot if earlier else slot
         needed = {index: due for index in rounds.feeds if (due := rounds.slot_of(index, slot)) is not None}
         if len(needed) < len(rounds.feeds):
@@ -173,7 +173,7 @@ class _Chain:
         round_before = None if rounds.is_uniform else rounds.before(slot)
         if round_before and not spoiled:
             start = earlier.previous_due_at if earlier else round_before
-            if any(unmet_inputs(self.turn, self.schedule, rounds, Window(start, slot))):
+            if any(unmet_inputs(self.unit, self.schedule, rounds, Window(start, slot))):
                 return None
         for index in remembered:
             self.memory.forget_result(index)
@@ -181,14 +181,14 @@ class _Chain:
             window = Window(rounds.cadence.last_before(slot) or slot, slot)
             self._start(window, spoiled, has_slot=self.cause.slot is not None)
             return None
-        found_window = window_for(self.turn, self.entry, slot, inputs, earlier, round_before)
+        found_window = window_for(self.unit, self.entry, slot, inputs, earlier, round_before)
         if found_window and round_before and found_window.start < round_before:
             return self._without_unmet_rounds(rounds, found_window, round_before)
         return found_window
 
     def _without_unmet_rounds(self, rounds: Rounds, window: Window, round_before: Instant) -> Window:
         """A skipped round is taken in only if its inputs are there. If not, it runs once they are mended."""
-        unmet = unmet_inputs(self.turn, self.schedule, rounds, Window(window.start, round_before))
+        unmet = unmet_inputs(self.unit, self.schedule, rounds, Window(window.start, round_before))
         ends = (min(rounds.after(each.run.slot - 1) or round_before, round_before) for each in unmet)
         return Window(max(ends, default=window.start), window.slot)
 
@@ -208,7 +208,7 @@ class _Chain:
                 self.memory.due(index, default=needed[index]),
                 rounds.end_of(index, slot, needed[index]),
             )
-            if due < needed[index] <= self.turn.now:
+            if due < needed[index] <= self.unit.now:
                 self.memory.forget_result(index)
             elif end is None or due < end:
                 remembered.add(index)
@@ -219,10 +219,10 @@ class _Chain:
     ) -> tuple[bool | None, list[Input]]:
         """An input's result for its slot, and the runs that gave it. A run since then, as by hand, wins."""
         cause = self.cause if index in self.heard else None
-        found = inputs_of(self.turn, self.schedule, rounds, index, slot, cause)
+        found = inputs_of(self.unit, self.schedule, rounds, index, slot, cause)
         if is_remembered and self.memory.due(index, default=slot) > slot and not self.inherited.each_slot:
             return self.memory.result(index), found
-        return verdict_of(self.turn, found), found
+        return verdict_of(self.unit, found), found
 
     def _spoiled(self, verdicts: Verdicts) -> str | None:
         """Why an atomic chain gives up this round, once each input has a result."""
@@ -233,9 +233,9 @@ class _Chain:
         return f"atomic chain: the result of {names} did not match"
 
     def _start(self, window: Window, spoiled: str | None, has_slot: bool) -> None:
-        turn, schedule, inherited = self.turn, self.schedule, self.inherited
+        unit, schedule, inherited = self.unit, self.schedule, self.inherited
         carried = {
-            "timezone": timezone_of(turn.catalog, self.entry)
+            "timezone": timezone_of(unit.catalog, self.entry)
             if has_slot and self.is_fan_in
             else inherited.timezone,
             "each_slot": inherited.each_slot,
@@ -244,7 +244,7 @@ class _Chain:
             "environment": schedule.environment or inherited.environment,
         }
         request = Request(
-            turn.catalog.find(schedule.job_key),
+            unit.catalog.find(schedule.job_key),
             Trigger.CHAIN,
             RunOptions.loads(options_of(schedule)).model_copy(update=carried).dumps(),
             window.slot,
@@ -253,22 +253,22 @@ class _Chain:
             self.cause.batch,
             delay=schedule.fire_time(window.slot) - window.slot,
         )
-        if reason := spoiled or hold(turn, request, self.memory, turn.now) or obstacle(turn, request):
-            is_free = has_slot and not slots.holder(turn.tx, self.entry.id, window.slot)
-            record_not_started(turn, request, reason, has_slot=is_free)
+        if reason := spoiled or hold(unit, request, self.memory, unit.now) or obstacle(unit, request):
+            is_free = has_slot and not slots.holder(unit.tx, self.entry.id, window.slot)
+            record_not_started(unit, request, reason, has_slot=is_free)
             if not (has_slot or spoiled):
                 self.memory.pass_over(*window)
             return
-        if not has_slot and can_cover(turn, self.entry, window.start, window.slot):
+        if not has_slot and can_cover(unit, self.entry, window.start, window.slot):
             request = request._replace(previous_due_at=self.memory.take_passed_over(window.start))
-        if not (self._joins_pending_run(request, has_slot) or _has_run_in_batch(turn, request)):
-            count_run(schedule, self.memory, turn.now)
-            (take_slot if has_slot else enqueue)(turn, request)
+        if not (self._joins_pending_run(request, has_slot) or _has_run_in_batch(unit, request)):
+            count_run(schedule, self.memory, unit.now)
+            (take_slot if has_slot else enqueue)(unit, request)
 
     def _joins_pending_run(self, request: Request, has_slot: bool) -> bool:
         """A run that has yet to start serves this trigger too, if its window ends where this one starts."""
         assert request.job
-        tx, slot = self.turn.tx, request.due_at
+        tx, slot = self.unit.tx, request.due_at
         holder = slots.holder(tx, self.entry.id, slot) if has_slot else None
         if holder:
             return _is_pending(holder, request)
@@ -278,7 +278,7 @@ class _Chain:
             if not _is_pending(run, request) or (run.slot is not None) != has_slot:
                 continue
             adjoins = run.slot == request.previous_due_at and not run.replaced_id
-            if (adjoins or not has_slot) and can_cover(self.turn, self.entry, run.due_at, slot):
+            if (adjoins or not has_slot) and can_cover(self.unit, self.entry, run.due_at, slot):
                 widest = {
                     "due_at": max(run.due_at, slot),
                     "previous_due_at": min(run.previous_due_at, request.previous_due_at),
@@ -293,9 +293,9 @@ def _is_pending(run: Row, request: Request) -> bool:
     return bool(run.status == Status.QUEUED and not run.attempt and is_alike)
 
 
-def _has_run_in_batch(turn: Turn, request: Request) -> bool:
+def _has_run_in_batch(unit: UnitOfWork, request: Request) -> bool:
     assert request.job
     if not (request.batch and RunOptions.loads(request.options).once):
         return False
-    batch = runs.in_batch(turn.tx, request.batch)
+    batch = runs.in_batch(unit.tx, request.batch)
     return any(run.job_id == request.job.id and run.status != Status.NOT_STARTED for run in batch)

@@ -19,7 +19,7 @@ from reconciler.scheduling.enqueue import CALLS
 from reconciler.scheduling.health import last_fresh_at
 from reconciler.scheduling.notices import slot_missed
 from reconciler.scheduling.results import cancel, conclude
-from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.scheduling.unit_of_work import Event, UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.execution import runs
 from reconciler.timing.instants import Instant, format_duration
@@ -33,13 +33,13 @@ class Admission:
 
     def __init__(
         self,
-        turn: Turn,
+        unit: UnitOfWork,
         runner: str,
         root_of: Callable[[str | None], str],
         batch: str | None,
         placement: Placement | None,
     ) -> None:
-        self.turn = turn
+        self.unit = unit
         self.runner = runner
         self.root_of = root_of
         self.batch = batch
@@ -61,18 +61,18 @@ class Admission:
                 self._occupy(run, json.loads(run.locks) if run.locks else ())
         callers = any(run.child_id for run in running)
         for queue, limit in (
-            self.turn.catalog.queues() | ({CALLS: _CALLS_PER_TICK} if callers else {})
+            self.unit.catalog.queues() | ({CALLS: _CALLS_PER_TICK} if callers else {})
         ).items():
             if self._has_room(queue, limit):
                 for run in runs.ready(
-                    self.turn.tx,
+                    self.unit.tx,
                     queue,
-                    self.turn.horizon,
+                    self.unit.horizon,
                     min(limit - self._in_queue[queue], _FIRST_PAGE),
                     self.batch,
                 ):
                     # Ending one run can hand its window to another, which was read before that.
-                    self._consider(runs.get(self.turn.tx, run.id) if self._has_given_up else run)
+                    self._consider(runs.get(self.unit.tx, run.id) if self._has_given_up else run)
                     if not self._has_room(queue, limit):
                         break
 
@@ -95,29 +95,29 @@ class Admission:
         self._holders.update(dict.fromkeys(locks, run.id))
 
     def _consider(self, run: Row) -> None:
-        turn = self.turn
+        unit = self.unit
         if run.job_id in self._full_jobs and self._only_waits_its_turn(run):
             self._explain(run, "waiting for earlier runs of the same job")
             return
         try:
-            setup = setup_for(turn.catalog, run)
-            check_rights(turn.catalog, run, setup)
+            setup = setup_for(unit.catalog, run)
+            check_rights(unit.catalog, run, setup)
         except (NotFound, Forbidden, CannotRun, *UNEXPECTED) as obstacle:
             self._give_up(run, str(obstacle))
             if run.schedule_id and not run.attempt:
-                slot_missed(turn, turn.catalog.by_id(run.job_id), run.schedule_id, run.due_at, str(obstacle))
+                slot_missed(unit, unit.catalog.by_id(run.job_id), run.schedule_id, run.due_at, str(obstacle))
             return
-        if not turn.catalog.by_id(run.job_id).resource.enabled:
+        if not unit.catalog.by_id(run.job_id).resource.enabled:
             self._give_up(run, "the job is disabled")
             return
         locks = [] if run.parent_id else lock_names(setup.exclusive, self.root_of)
         for key, requirement in self._stale_inputs(run, setup):
             wanted = f"{key} to have succeeded within {format_duration(requirement.within)}"
-            if turn.now - run.queued_at >= requirement.wait:
+            if unit.now - run.queued_at >= requirement.wait:
                 waited = format_duration(requirement.wait)
                 stale = f"stale input: waited {waited} for {wanted}"
                 self._give_up(run, stale)
-                slot_missed(turn, setup.job, run.schedule_id, run.due_at, stale)
+                slot_missed(unit, setup.job, run.schedule_id, run.due_at, stale)
             else:
                 self._explain(run, f"waiting for {wanted}", until=run.queued_at + requirement.wait)
             return
@@ -130,22 +130,22 @@ class Admission:
         """Then it needs no closer look yet, which spares much where a job has hundreds of runs waiting."""
         if run.trigger in ASIDE:
             return False
-        owners = (self.turn.catalog.by_id(id_).resource for id_ in (run.job_id, run.schedule_id) if id_)
+        owners = (self.unit.catalog.by_id(id_).resource for id_ in (run.job_id, run.schedule_id) if id_)
         return not any(owner.requires for owner in owners)
 
     def _give_up(self, run: Row, reason: str) -> None:
-        conclude(self.turn, run, Status.FAILED if run.attempt else Status.NOT_STARTED, reason)
+        conclude(self.unit, run, Status.FAILED if run.attempt else Status.NOT_STARTED, reason)
         self._has_given_up = True
 
     def _stale_inputs(self, run: Row, setup: Setup) -> Iterator[tuple[Key, Requirement]]:
         if run.attempt or run.trigger not in (Trigger.SCHEDULE, Trigger.CHAIN):
             return
-        catalog = self.turn.catalog
+        catalog = self.unit.catalog
         for owner in (setup.job.resource, catalog.by_id(run.schedule_id).resource):
             for requirement in owner.requires:
                 provider = catalog.find(key := owner.refer("Job", requirement.job))
-                fresh_at = last_fresh_at(self.turn, provider) if provider else None
-                if fresh_at is None or self.turn.now - fresh_at > requirement.within:
+                fresh_at = last_fresh_at(self.unit, provider) if provider else None
+                if fresh_at is None or self.unit.now - fresh_at > requirement.within:
                     yield key, requirement
 
     def _in_the_way(self, run: Row, setup: Setup, locks: list[str]) -> str | None:
@@ -167,56 +167,56 @@ class Admission:
 
     def _explain(self, run: Row, reason: str, until: Instant | None = None) -> None:
         if run.reason != reason and run.status == Status.QUEUED:
-            runs.change(self.turn.tx, run.id, reason=reason)
+            runs.change(self.unit.tx, run.id, reason=reason)
         self.deadlines += [until] if until else []
 
     def _start(self, run: Row, setup: Setup, locks: list[str], runner: str) -> None:
-        turn = self.turn
-        revision = run.revision or turn.catalog.revision
+        unit = self.unit
+        revision = run.revision or unit.catalog.revision
         started = {
             "attempt": run.attempt + 1,
-            "started_at": max(turn.now, run.ready_at),
+            "started_at": max(unit.now, run.ready_at),
             "revision": revision,
             "runner": runner,
         }
         held = json.dumps(locks) if locks else None
         runs.change(
-            turn.tx, run.id, status=Status.RUNNING.value, reason=None, ready_at=None, locks=held, **started
+            unit.tx, run.id, status=Status.RUNNING.value, reason=None, ready_at=None, locks=held, **started
         )
         self._occupy(run, locks)
         root = self.root_of(setup.job.source)
         self.orders.append(
-            order_for(turn, run._replace(**started), setup, root, self._aside, is_first=not run.attempt)
+            order_for(unit, run._replace(**started), setup, root, self._aside, is_first=not run.attempt)
         )
-        turn.events.append(Event(run.id, setup.job.resource.key.label, Status.RUNNING))
+        unit.events.append(Event(run.id, setup.job.resource.key.label, Status.RUNNING))
 
     def _has_ended(self, caller: Row) -> bool:
         """Moves on a run that waits for the job that it called."""
-        turn, child = self.turn, runs.get(self.turn.tx, caller.child_id)
-        timeout = job_of(turn.catalog, caller).timeout
-        is_late = 0 < timeout <= turn.now - caller.started_at
+        unit, child = self.unit, runs.get(self.unit.tx, caller.child_id)
+        timeout = job_of(unit.catalog, caller).timeout
+        is_late = 0 < timeout <= unit.now - caller.started_at
         stop = caller.cancel or (f"timed out after {format_duration(timeout)}" if is_late else None)
         if child.ended_at is None:
             if stop and not caller.cancel:
-                cancel(turn, caller, stop)
+                cancel(unit, caller, stop)
         elif stop:
-            conclude(turn, caller, Status.INTERRUPTED, stop)
+            conclude(unit, caller, Status.INTERRUPTED, stop)
             return True
         elif self.batch in (None, caller.batch):
             self._resume(caller, child)
         return False
 
     def _resume(self, caller: Row, child: Row) -> None:
-        turn, setup = self.turn, setup_for(self.turn.catalog, caller)
+        unit, setup = self.unit, setup_for(self.unit.catalog, caller)
         if runner := self._runner_for(caller, setup):
             calling = (
-                task for _, task in runs.latest_tasks(turn.tx, caller.id) if task.status == Status.RUNNING
+                task for _, task in runs.latest_tasks(unit.tx, caller.id) if task.status == Status.RUNNING
             )
-            runs.save_tasks(turn.tx, caller, [self._result_of_call(task, child) for task in calling])
-            runs.change(turn.tx, caller.id, runner=runner, child_id=None, reason=None)
+            runs.save_tasks(unit.tx, caller, [self._result_of_call(task, child) for task in calling])
+            runs.change(unit.tx, caller.id, runner=runner, child_id=None, reason=None)
             self.orders.append(
                 order_for(
-                    turn, caller._replace(runner=runner), setup, self.root_of(setup.job.source), self._aside
+                    unit, caller._replace(runner=runner), setup, self.root_of(setup.job.source), self._aside
                 )
             )
 
@@ -224,6 +224,6 @@ class Admission:
         if child.status != Status.SUCCESS:
             error = f"run {child.id} ended {child.status}: {child.reason}"
             return task._replace(status=Status.FAILED.value, ended_at=child.ended_at, error=error)
-        rows = [done.rows for _, done in runs.latest_tasks(self.turn.tx, child.id) if not done.is_hook]
+        rows = [done.rows for _, done in runs.latest_tasks(self.unit.tx, child.id) if not done.is_hook]
         total = None if None in rows else sum(filter(None, rows))
         return task._replace(status=Status.SUCCESS.value, ended_at=child.ended_at, rows=total)

@@ -7,7 +7,7 @@ from reconciler.model.runs import ASIDE, Order, RunOptions, Status, Trigger
 from reconciler.model.states import parent_in
 from reconciler.model.upkeep import UpkeepTask
 from reconciler.scheduling.dispatch.setup import Setup
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.definitions.resources import by_id, read_blob
@@ -15,14 +15,14 @@ from reconciler.store.execution import runs
 
 
 def order_for(
-    turn: Turn, run: Row, setup: Setup, root: str, running: Iterable[Row], is_first: bool = False
+    unit: UnitOfWork, run: Row, setup: Setup, root: str, running: Iterable[Row], is_first: bool = False
 ) -> Order:
     """`run` is as it stands once admitted. `is_first` spares looking for earlier results."""
     job, timeout = setup.job, setup.job.resource.timeout
     # Hooks run again with each attempt. Within one, which goes on after calling a job, nothing does.
     settled = [
         task
-        for attempt, task in (() if is_first else runs.latest_tasks(turn.tx, run.id))
+        for attempt, task in (() if is_first else runs.latest_tasks(unit.tx, run.id))
         if attempt == run.attempt or (task.status == Status.SUCCESS and not task.is_hook)
     ]
     return Order(
@@ -32,17 +32,17 @@ def order_for(
         run.options,
         root,
         setup.urls,
-        {path: read_blob(turn.tx, digest) for path, digest in job.resource.contents.items()},
+        {path: read_blob(unit.tx, digest) for path, digest in job.resource.contents.items()},
         setup.variables,
         run.due_at,
         run.previous_due_at,
-        max(run.started_at + timeout - turn.now, 1) if timeout else 0,
+        max(run.started_at + timeout - unit.now, 1) if timeout else 0,
         settled,
         [key.label for key in job.keys[1:]],
         run.runner,
         starts_at=run.started_at,
-        state=turn.tx.location if _needs_state(job) else "",
-        parent_spec=_parent_spec(turn, job),
+        state=unit.tx.location if _needs_state(job) else "",
+        parent_spec=_parent_spec(unit, job),
         reseeding=[
             table
             for other in running
@@ -56,8 +56,8 @@ def _needs_state(job: Entry[Runnable]) -> bool:
     return job.id < 0 or any(type(task) is UpkeepTask for _, task in job.resource.all_tasks())
 
 
-def _parent_spec(turn: Turn, job: Entry[Runnable]) -> str:
+def _parent_spec(unit: UnitOfWork, job: Entry[Runnable]) -> str:
     if not (job.resource.defaults and job.resource.defaults.exclude_columns):
         return ""
-    parent = parent_in(by_id(turn.tx, job.id).file)
-    return "" if parent is None else turn.catalog.by_id(parent).spec
+    parent = parent_in(by_id(unit.tx, job.id).file)
+    return "" if parent is None else unit.catalog.by_id(parent).spec

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.model.resources.connections import Connection
 from reconciler.model.resources.queues import SYSTEM_QUEUE
 from reconciler.scheduling.dispatch.setup import Setup
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.definitions.sources import all_sources
@@ -16,7 +16,7 @@ from reconciler.store.execution import runners, runs
 from reconciler.store.execution.runners import WORKER
 
 
-class Seat(NamedTuple):
+class Member(NamedTuple):
     """The process whose tick this is."""
 
     name: str
@@ -33,10 +33,10 @@ class Unplaced(Exception):
 class Placement:
     """While any worker is alive, workers run the jobs. A job on a local file goes where that file is."""
 
-    def __init__(self, turn: Turn, seat: Seat, running: list[Row]) -> None:
-        self._turn = turn
-        self._seat = seat
-        self._workers = [row for row in runners.live(turn.tx) if row.role == WORKER and row.concurrency]
+    def __init__(self, unit: UnitOfWork, member: Member, running: list[Row]) -> None:
+        self._unit = unit
+        self._member = member
+        self._workers = [row for row in runners.live(unit.tx) if row.role == WORKER and row.concurrency]
         self._load = Counter(run.runner for run in running)
         self._homes: dict[int, str] | None = None
 
@@ -44,14 +44,16 @@ class Placement:
         """Spares reading a long queue that no worker has room for."""
         serving = self._serving(queue)
         return (
-            bool(serving) and not self._with_room(serving) and (self._seat.is_worker or not self._all_homes())
+            bool(serving)
+            and not self._with_room(serving)
+            and (self._member.is_worker or not self._all_homes())
         )
 
     def choose(self, run: Row, setup: Setup) -> str:
         """Raises `Unplaced`."""
         while run.parent_id:
-            run = runs.get(self._turn.tx, run.parent_id)
-        catalog = self._turn.catalog
+            run = runs.get(self._unit.tx, run.parent_id)
+        catalog = self._unit.catalog
         entries: list[Entry[Connection]] = list(
             filter(None, (catalog.find(key, run.revision) for key in setup.connections))
         )
@@ -64,25 +66,25 @@ class Placement:
         name, host = self._runner(run.queue, next(iter(hosts), None))
         for entry in bound:
             if not entry.resource.host and entry.id not in self._all_homes():
-                runners.settle(self._turn.tx, entry.id, host)
+                runners.settle(self._unit.tx, entry.id, host)
                 self._all_homes()[entry.id] = host
         self._load[name] += 1
         return name
 
     def _runner(self, queue: str, host: str | None) -> tuple[str, str]:
-        seat = self._seat
+        member = self._member
         serving = [worker for worker in self._serving(queue) if host in (None, worker.host)]
         if free := self._with_room(serving):
             worker = min(
-                free, key=lambda each: (self._load[each.name] / each.concurrency, each.name != seat.name)
+                free, key=lambda each: (self._load[each.name] / each.concurrency, each.name != member.name)
             )
             return worker.name, worker.host
         if serving:
             raise Unplaced("waiting for a worker to have room")
-        if not seat.is_worker and (
-            host == seat.host or not (host or (self._workers and queue != SYSTEM_QUEUE.name))
+        if not member.is_worker and (
+            host == member.host or not (host or (self._workers and queue != SYSTEM_QUEUE.name))
         ):
-            return seat.name, seat.host
+            return member.name, member.host
         if host:
             raise Unplaced(f"waiting for a scheduler or worker on {host}, which holds its files")
         raise Unplaced(f"waiting for a worker: no worker serves queue '{queue}'")
@@ -94,12 +96,12 @@ class Placement:
             return home
         if connection.resource.is_local is None:
             return None
-        declared_on = (row.host for row in all_sources(self._turn.tx) if row.name == connection.source)
-        return next(declared_on, None) or self._seat.host
+        declared_on = (row.host for row in all_sources(self._unit.tx) if row.name == connection.source)
+        return next(declared_on, None) or self._member.host
 
     def _all_homes(self) -> dict[int, str]:
         if self._homes is None:
-            self._homes = runners.all_homes(self._turn.tx)
+            self._homes = runners.all_homes(self._unit.tx)
         return self._homes
 
     def _serving(self, queue: str) -> list[Row]:

@@ -7,7 +7,7 @@ from reconciler.scheduling.notices import slot_missed, slot_overlapped
 from reconciler.scheduling.slots.gates import count_run, hold, obstacle
 from reconciler.scheduling.slots.memory import Memory
 from reconciler.scheduling.slots.windows import covering_run, next_window_start
-from reconciler.scheduling.unit_of_work import Event, Turn
+from reconciler.scheduling.unit_of_work import Event, UnitOfWork
 from reconciler.store.database import Row, StoreError, Transaction
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import positions, runs, slots
@@ -17,63 +17,63 @@ from reconciler.timing.rules import Pause, Rule
 LATE = MINUTE
 MOST_CATCH_UPS = 100
 MOST_QUEUED = 100
-_FEW, _CROWD = 8, 128
-_LEADS_FOR_A_CROWD = 5
-"""A crowd of slots is queued earlier than others, while the workers have nothing to do."""
+_FEW, _BURST = 8, 128
+_LEADS_FOR_A_BURST = 5
+"""A burst of slots is queued earlier than others, while the workers have nothing to do."""
 
 
-def fire_due(turn: Turn) -> bool:
-    """Whether it has fired a part of a crowd, so that more may be left."""
-    due, has_fired = _due(turn), False
+def fire_due(unit: UnitOfWork) -> bool:
+    """Whether it has fired a part of a burst, so that more may be left."""
+    due, has_fired = _due(unit), False
     for position in due:
         try:
-            has_fired |= _Firing(turn, position).fire()
+            has_fired |= _Firing(unit, position).fire()
         except StoreError:
             raise
         except (ValueError, ArithmeticError, LookupError, OSError) as error:
             # One schedule that cannot be evaluated must not stop the others.
             note = f"faulty: {error}"
-            positions.change(turn.tx, position.schedule_id, slot=None, fire_at=None, note=note)
-            turn.events.append(Event(None, position.job_name, Status.FAILED, f"its schedule is {note}"))
-    return has_fired and len(due) == _CROWD
+            positions.change(unit.tx, position.schedule_id, slot=None, fire_at=None, note=note)
+            unit.events.append(Event(None, position.job_name, Status.FAILED, f"its schedule is {note}"))
+    return has_fired and len(due) == _BURST
 
 
-def crowd_comes_at(tx: Transaction, lead: Millis) -> Instant | None:
-    """When `fire_due` will next find a crowd to queue ahead."""
-    last = positions.nth_soonest(tx, _CROWD) if lead else None
-    return last and last - lead * _LEADS_FOR_A_CROWD
+def burst_comes_at(tx: Transaction, lead: Millis) -> Instant | None:
+    """When `fire_due` will next find a burst to queue ahead."""
+    last = positions.nth_soonest(tx, _BURST) if lead else None
+    return last and last - lead * _LEADS_FOR_A_BURST
 
 
-def _due(turn: Turn) -> list[Row]:
+def _due(unit: UnitOfWork) -> list[Row]:
     """Slots that have just come are fired a few at a time, so that workers run the first meanwhile."""
-    far = turn.now + turn.lead * _LEADS_FOR_A_CROWD
-    due = positions.due(turn.tx, far, _FEW)
-    if len(due) == _FEW and not 0 <= turn.now - due[0].fire_at <= SECOND:
-        due = positions.due(turn.tx, far, _CROWD)
-    return due if len(due) == _CROWD else [position for position in due if position.fire_at <= turn.horizon]
+    far = unit.now + unit.lead * _LEADS_FOR_A_BURST
+    due = positions.due(unit.tx, far, _FEW)
+    if len(due) == _FEW and not 0 <= unit.now - due[0].fire_at <= SECOND:
+        due = positions.due(unit.tx, far, _BURST)
+    return due if len(due) == _BURST else [position for position in due if position.fire_at <= unit.horizon]
 
 
-def move_to(turn: Turn, schedule: Entry[Schedule], slot: Instant | None, **values: object) -> None:
+def move_to(unit: UnitOfWork, schedule: Entry[Schedule], slot: Instant | None, **values: object) -> None:
     fire_at = None if slot is None else schedule.resource.fire_time(slot)
-    positions.change(turn.tx, schedule.id, slot=slot, fire_at=fire_at, checked_at=turn.now, **values)
+    positions.change(unit.tx, schedule.id, slot=slot, fire_at=fire_at, checked_at=unit.now, **values)
 
 
 class _Firing:
-    def __init__(self, turn: Turn, position: Row) -> None:
-        self.turn = turn
+    def __init__(self, unit: UnitOfWork, position: Row) -> None:
+        self.unit = unit
         self.position = position
-        self.entry: Entry[Schedule] = turn.catalog.by_id(position.schedule_id)
+        self.entry: Entry[Schedule] = unit.catalog.by_id(position.schedule_id)
         self.schedule = self.entry.resource
-        self.job = turn.catalog.find(self.schedule.job_key)
+        self.job = unit.catalog.find(self.schedule.job_key)
         self.memory = Memory.loads(position.memory)
         rule = self.schedule.rule(position.anchor)
         assert rule
         self.rule: Rule = rule
-        self.is_early = position.fire_at > turn.now
+        self.is_early = position.fire_at > unit.now
         self.window_end: Instant = next_window_start(self.schedule, position) or position.slot
 
     def fire(self) -> bool:
-        slot, now = self.position.slot, self.turn.now
+        slot, now = self.position.slot, self.unit.now
         if self.is_early and self._live_runs():
             return False  # Whether they overlap is not known until the slot comes.
         is_late = now - self.position.fire_at > LATE
@@ -84,12 +84,12 @@ class _Firing:
         else:
             self._offer(slot)
             following = self.rule.next_after(slot)
-        move_to(self.turn, self.entry, following, memory=self.memory.dumps(), window_end=self.window_end)
+        move_to(self.unit, self.entry, following, memory=self.memory.dumps(), window_end=self.window_end)
         return True
 
     def _fire_after_pause(self, slot: Instant, is_late: bool) -> Instant | None:
         """There is no next slot until this one's run has ended."""
-        now = self.turn.now
+        now = self.unit.now
         if is_late and (self.schedule.misfire is Misfire.SKIP or self.rule.first_from(now) != now):
             self._miss(slot, slot)
         elif self._offer(slot):
@@ -104,7 +104,7 @@ class _Firing:
 
     def _catch_up(self, first: Instant) -> Instant | None:
         """Works back from the present, so that the cost does not depend on how much was missed."""
-        now = self.turn.now
+        now = self.unit.now
         last = max(self.rule.last_before(now + 1) or first, first)
         if self.schedule.fire_time(last) > now and last > first:
             last = self.rule.last_before(last) or first
@@ -124,42 +124,42 @@ class _Firing:
 
     def _miss(self, first: Instant, last: Instant) -> None:
         request = self._request(first)
-        held = hold(self.turn, request, self.memory, first)
-        is_held = held and held == hold(self.turn, request, self.memory, last)
+        held = hold(self.unit, request, self.memory, first)
+        is_held = held and held == hold(self.unit, request, self.memory, last)
         cause = (
             held if is_held else f"missed while no scheduler was running (misfire: {self.schedule.misfire})"
         )
         extent = f"; every slot up to {format_instant(last)}" if last > first else ""
-        if record_not_started(self.turn, request, f"{cause}{extent}", last) and not is_held:
-            slot_missed(self.turn, self.job, self.entry.id, first, f"{cause}{extent}")
+        if record_not_started(self.unit, request, f"{cause}{extent}", last) and not is_held:
+            slot_missed(self.unit, self.job, self.entry.id, first, f"{cause}{extent}")
 
     def _offer(self, slot: Instant, overlap: Overlap | None = None) -> bool:
         """Whether the slot got a run."""
-        turn, request = self.turn, self._request(slot)
-        is_overtaken = slot <= self.window_end <= turn.now  # By a backfill, while no scheduler was running.
-        if is_overtaken and covering_run(turn, self.entry, slot):
+        unit, request = self.unit, self._request(slot)
+        is_overtaken = slot <= self.window_end <= unit.now  # By a backfill, while no scheduler was running.
+        if is_overtaken and covering_run(unit, self.entry, slot):
             return False
-        if held := hold(turn, request, self.memory, slot):
+        if held := hold(unit, request, self.memory, slot):
             self._skip_while(held, request)
             return False
         self.memory.skipping, self.memory.skipped_from = None, 0
-        if reason := obstacle(turn, request):
-            record_not_started(turn, request, reason)
+        if reason := obstacle(unit, request):
+            record_not_started(unit, request, reason)
             if reason.endswith("does not exist"):
-                slot_missed(turn, self.job, self.entry.id, slot, reason)
+                slot_missed(unit, self.job, self.entry.id, slot, reason)
             return False
         if reason := self._overlap(overlap or self.schedule.overlap):
             self._skip_overlap(request, reason)
             return False
         count_run(self.schedule, self.memory, slot)
-        is_added = enqueue_slot(turn, request)
+        is_added = enqueue_slot(unit, request)
         if is_added and not is_overtaken:
             self.window_end = slot
         return is_added
 
     def _live_runs(self) -> list[Row]:
         """A schedule overlaps only the runs that it has fired. It queues behind backfills and retries."""
-        live = runs.live_of_schedule(self.turn.tx, self.job.id, self.entry.id) if self.job else []
+        live = runs.live_of_schedule(self.unit.tx, self.job.id, self.entry.id) if self.job else []
         return [run for run in live if not run.batch]
 
     def _overlap(self, policy: Overlap) -> str | None:
@@ -175,24 +175,24 @@ class _Firing:
 
     def _skip_overlap(self, request: Request, reason: str) -> None:
         assert self.job
-        turn = self.turn
-        if record_not_started(turn, request, reason) and abs(turn.now - self.memory.overlap_told_at) >= DAY:
-            self.memory.overlap_told_at = turn.now
-            slot_overlapped(turn, self.job, self.entry.id, request.due_at, reason)
+        unit = self.unit
+        if record_not_started(unit, request, reason) and abs(unit.now - self.memory.overlap_told_at) >= DAY:
+            self.memory.overlap_told_at = unit.now
+            slot_overlapped(unit, self.job, self.entry.id, request.due_at, reason)
 
     def _skip_while(self, reason: str, request: Request) -> None:
-        memory, tx = self.memory, self.turn.tx
+        memory, tx = self.memory, self.unit.tx
         record = slots.holder(tx, self.entry.id, memory.skipped_from) if memory.skipping == reason else None
         if record and not record.batch:  # One with a batch is a backfill or a retry of that slot.
             count, last = (record.slots or 1) + 1, request.due_at
             reason += f"; {count} slots, up to {format_instant(last)}"
-            runs.change(tx, record.id, reason=reason, ended_at=self.turn.now, slots=count, last_slot=last)
-        elif record_not_started(self.turn, request, reason):
+            runs.change(tx, record.id, reason=reason, ended_at=self.unit.now, slots=count, last_slot=last)
+        elif record_not_started(self.unit, request, reason):
             memory.skipping, memory.skipped_from = reason, request.due_at
 
     def _request(self, slot: Instant) -> Request:
         previous = self.window_end if self.window_end < slot else self.rule.last_before(slot) or slot
-        delay = max(self.position.fire_at - self.turn.now, 0)
+        delay = max(self.position.fire_at - self.unit.now, 0)
         return Request(
             self.job, Trigger.SCHEDULE, options_of(self.schedule), slot, previous, self.entry, delay=delay
         )

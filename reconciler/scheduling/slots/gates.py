@@ -5,7 +5,7 @@ from reconciler.model.resources.schedules import Schedule
 from reconciler.scheduling.enqueue import Request
 from reconciler.scheduling.environments import switched_off_by
 from reconciler.scheduling.slots.memory import Memory
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Catalog, Entry
 from reconciler.store.execution.positions import covers
@@ -13,16 +13,16 @@ from reconciler.timing.instants import Instant, format_instant
 from reconciler.timing.zones import zone
 
 
-def hold(turn: Turn, request: Request, memory: Memory, instant: Instant) -> str | None:
+def hold(unit: UnitOfWork, request: Request, memory: Memory, instant: Instant) -> str | None:
     """A reason that lasts for a while, so that the slots that it skips can share one record."""
     assert request.schedule
     schedule = request.schedule.resource
-    for entry in (request.schedule, request.job) if turn.pauses else ():
-        if entry and covers(pause := turn.pauses.get(entry.id), instant):
+    for entry in (request.schedule, request.job) if unit.pauses else ():
+        if entry and covers(pause := unit.pauses.get(entry.id), instant):
             return pause_in_words(pause)
-    if not schedule.after and (environment := switched_off_by(turn.catalog, schedule)):
+    if not schedule.after and (environment := switched_off_by(unit.catalog, schedule)):
         return f"schedules are switched off in {environment.key}"
-    skipped = schedule.skipped_days(turn.catalog.resource) if schedule.calendar else frozenset()
+    skipped = schedule.skipped_days(unit.catalog.resource) if schedule.calendar else frozenset()
     if skipped or schedule.after:
         due_at = request.due_at if schedule.after else instant
         if objection := schedule.limits(skipped).objection(instant, zone(schedule.timezone), due_at):
@@ -33,10 +33,10 @@ def hold(turn: Turn, request: Request, memory: Memory, instant: Instant) -> str 
     return None
 
 
-def obstacle(turn: Turn, request: Request) -> str | None:
+def obstacle(unit: UnitOfWork, request: Request) -> str | None:
     """Something missing or switched off."""
     assert request.schedule
-    if key := missing_reference(turn.catalog, request.schedule):
+    if key := missing_reference(unit.catalog, request.schedule):
         return f"{key} does not exist"
     return None if request.job and request.job.resource.enabled else "the job is disabled"
 

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from reconciler.model.resources.jobs import Runnable
 from reconciler.model.resources.schedules import Schedule
 from reconciler.scheduling.chains.rounds import timezone_of
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Catalog, Entry
 from reconciler.store.definitions.resources import read_blob
@@ -34,36 +34,36 @@ class _Share(Enum):
     WINDOW = auto()
 
 
-def covering_run(turn: Turn, entry: Entry[Schedule], slot: Instant) -> Row | None:
+def covering_run(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant) -> Row | None:
     """The slot's own run, or else the later one whose window takes it in."""
-    run = slots.first_window(turn.tx, entry.id, slot, max(slot, turn.now + _FURTHEST_AHEAD))
+    run = slots.first_window(unit.tx, entry.id, slot, max(slot, unit.now + _FURTHEST_AHEAD))
     if run is None or run.slot == slot:
         return run
-    return run if run.previous_due_at < slot and can_cover(turn, entry, slot, run.slot) else None
+    return run if run.previous_due_at < slot and can_cover(unit, entry, slot, run.slot) else None
 
 
-def can_cover(turn: Turn, entry: Entry[Schedule], slot: Instant, later: Instant) -> bool:
+def can_cover(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant, later: Instant) -> bool:
     """Whether a run for a later slot can do this one's work. A job that works by date does only its day's."""
-    if _share_of(turn.catalog, entry) is not _Share.DAY:
+    if _share_of(unit.catalog, entry) is not _Share.DAY:
         return True
-    local = zone(timezone_of(turn.catalog, entry))
+    local = zone(timezone_of(unit.catalog, entry))
     return to_datetime(slot, local).date() == to_datetime(later, local).date()
 
 
-def unmet_windows(turn: Turn, entry: Entry[Schedule], after: Instant, until: Instant) -> Iterator[Row]:
+def unmet_windows(unit: UnitOfWork, entry: Entry[Schedule], after: Instant, until: Instant) -> Iterator[Row]:
     """The windows in a span that have not succeeded and that no later run makes up for, latest first."""
-    share = _share_of(turn.catalog, entry)
+    share = _share_of(unit.catalog, entry)
     if share is _Share.ALL:
         return
-    for run in slots.without_success(turn.tx, entry.id, after, until):
-        if share is _Share.WINDOW or not _has_succeeded_later_that_day(turn, entry, run.slot):
+    for run in slots.without_success(unit.tx, entry.id, after, until):
+        if share is _Share.WINDOW or not _has_succeeded_later_that_day(unit, entry, run.slot):
             yield run
 
 
-def _has_succeeded_later_that_day(turn: Turn, entry: Entry[Schedule], slot: Instant) -> bool:
-    local = zone(timezone_of(turn.catalog, entry))
+def _has_succeeded_later_that_day(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant) -> bool:
+    local = zone(timezone_of(unit.catalog, entry))
     midnight = parse_end(to_datetime(slot, local).date().isoformat(), local)
-    return slots.last_success(turn.tx, entry.id, after=slot, until=midnight - 1) is not None
+    return slots.last_success(unit.tx, entry.id, after=slot, until=midnight - 1) is not None
 
 
 def _share_of(catalog: Catalog, entry: Entry[Schedule]) -> _Share:
@@ -100,26 +100,26 @@ def next_window_start(schedule: Schedule, position: Row) -> Instant | None:
     return (rule.last_before(position.slot) or position.slot) if rule else None
 
 
-def open_window(turn: Turn, entry: Entry[Schedule], slot: Instant, slot_before: Instant) -> Instant:
+def open_window(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant, slot_before: Instant) -> Instant:
     """Makes room for a run, out of turn, of a slot that no window covers. Returns where its window starts."""
-    position = None if entry.resource.after else positions.get(turn.tx, entry.id)
+    position = None if entry.resource.after else positions.get(unit.tx, entry.id)
     start = position and next_window_start(entry.resource, position)
     if start is not None and start < slot:
-        positions.change(turn.tx, entry.id, window_end=slot)
+        positions.change(unit.tx, entry.id, window_end=slot)
         return start
-    earlier = slots.window_before(turn.tx, entry.id, slot)
+    earlier = slots.window_before(unit.tx, entry.id, slot)
     return max(slot_before, earlier.slot) if earlier else slot_before
 
 
-def give_up_window(turn: Turn, run_id: int) -> None:
+def give_up_window(unit: UnitOfWork, run_id: int) -> None:
     """A run never started, so its window goes back to the run that it replaced, or on to the next."""
-    tx, run = turn.tx, runs.get(turn.tx, run_id)
+    tx, run = unit.tx, runs.get(unit.tx, run_id)
     if run.slot is None:
         return
     if run.replaced_id:
         runs.change(tx, run.id, slot=None)
         runs.change(tx, run.replaced_id, slot=run.slot)
-    elif following := slots.first_window(tx, run.schedule_id, run.slot + 1, turn.now + _FURTHEST_AHEAD):
+    elif following := slots.first_window(tx, run.schedule_id, run.slot + 1, unit.now + _FURTHEST_AHEAD):
         if following.previous_due_at == run.slot and not (following.attempt or following.replaced_id):
             runs.change(tx, following.id, previous_due_at=run.previous_due_at)
     elif (position := positions.get(tx, run.schedule_id)) and position.window_end == run.slot:

@@ -10,7 +10,7 @@ from reconciler.model.roles import Operation, Right, Rights
 from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.settings import Settings
 from reconciler.model.states import Stored
-from reconciler.planning.checks.provenance import Standing
+from reconciler.planning.checks.provenance import Provenance
 from reconciler.planning.plan import Change, Plan
 from reconciler.service.access.privileges import HARMLESS_FIELDS, connections_of, privileges_of
 
@@ -56,14 +56,14 @@ def check_writing(rights: Rights, plan: Plan) -> None:
             rights.require_operations(Operation.EDIT_QUEUE_HANDLER)
 
 
-def check_source(rights: Rights, plan: Plan, standing: Standing) -> None:
+def check_source(rights: Rights, plan: Plan, provenance: Provenance) -> None:
     """An apply also stores its source's settings and commit, and may set the state's environment."""
     desired = plan.desired
-    if plan.environment != standing.environment:
+    if plan.environment != provenance.environment:
         rights.require_admin("set the state's environment")
     if rights.is_admin or desired.source is None:
         return
-    stored = Settings.model_validate_json(standing.settings.get(desired.source) or "{}")
+    stored = Settings.model_validate_json(provenance.settings.get(desired.source) or "{}")
     for field in ("notify", "heartbeat_url", "retention", "upkeep"):
         if getattr(desired.settings, field) != getattr(stored, field):
             rights.require_admin(f"change `{to_camel(field)}` in {SETTINGS_FILE}")

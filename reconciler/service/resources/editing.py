@@ -17,7 +17,7 @@ from reconciler.model.resources.kinds import KINDS
 from reconciler.model.resources.resource import DEFAULT_PROJECT, Key, OnConflict
 from reconciler.model.roles import ADMIN
 from reconciler.model.states import Actual, Declared
-from reconciler.planning.checks.provenance import Standing, guarded
+from reconciler.planning.checks.provenance import Provenance, guarded
 from reconciler.planning.plan import Plan, PlanOptions
 from reconciler.planning.planner import make_plan
 from reconciler.planning.report import PlanReport
@@ -117,12 +117,12 @@ class Editing(Reconciling):
         """`decide` sees the state inside the transaction, so that a partial update loses no other."""
         options = replace(options, allow_deletes=True)  # It removes only what it names.
 
-        def planner(actual: Actual, standing: Standing) -> Plan:
+        def planner(actual: Actual, provenance: Provenance) -> Plan:
             edits = decide(actual)
             desired = read_documents(edits.documents, self._stored_files(edits, actual))
             noted = {key: _with_notes(key, each, edits, actual) for key, each in desired.resources.items()}
             desired = replace(desired, resources=noted, removed=frozenset(edits.removed))
-            return guarded(make_plan(desired, actual, options), standing, options, is_applying=True)
+            return guarded(make_plan(desired, actual, options), provenance, options, is_applying=True)
 
         report = self._apply(planner)
         if report.refusals:

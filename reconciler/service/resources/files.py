@@ -11,7 +11,7 @@ from reconciler.model.root import SETTINGS_FILE
 from reconciler.model.states import Desired, Stored
 from reconciler.planning.base import plan_against
 from reconciler.planning.checks.idle_options import idle_option_refusals
-from reconciler.planning.checks.provenance import Standing, guarded
+from reconciler.planning.checks.provenance import Provenance, guarded
 from reconciler.planning.effects.descriptions import Circumstances
 from reconciler.planning.effects.impact import impact_of
 from reconciler.planning.effects.timetable import fire_times
@@ -63,7 +63,7 @@ def plan_against_ref(desired: Desired, base: Desired, ref: str, options: PlanOpt
     circumstances = Circumstances(whole_seconds(now()))
     impact = impact_of(plan, circumstances).model_copy(update={"unchecked": unchecked})
     target = f"{ref} at {base.commit[:12]}" if base.commit and not base.commit.startswith(ref) else ref
-    plan = guarded(plan, Standing(), options, is_applying=False)
+    plan = guarded(plan, Provenance(), options, is_applying=False)
     return report(plan, target, circumstances).model_copy(update={"impact": impact})
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import ReconcileError
 from reconciler.model.states import Actual, Desired
-from reconciler.planning.checks.provenance import Standing, guarded
+from reconciler.planning.checks.provenance import Provenance, guarded
 from reconciler.planning.plan import Plan, PlanOptions
 from reconciler.planning.planner import make_plan
 from reconciler.planning.report import PlanReport
@@ -31,21 +31,21 @@ class Reviewing(Reconciling):
         from reconciler.formats.saved_plans import save
 
         plan, circumstances = self._plan(desired, options)
-        saved = save(plan, circumstances.standing, options, location)
+        saved = save(plan, circumstances.provenance, options, location)
         return self._report(plan, circumstances, with_impact), saved
 
     def apply_saved(self, saved: SavedPlan, desired: Desired, force: bool = False) -> PlanReport:
         """`desired` comes from `files_of`."""
         options = replace(saved.options, force=force or saved.options.force)
 
-        def planner(actual: Actual, standing: Standing) -> Plan:
-            plan = None if saved.has_moved(standing) else make_plan(desired, actual, options)
-            if plan is None or saved.has_moved(standing, plan):
+        def planner(actual: Actual, provenance: Provenance) -> Plan:
+            plan = None if saved.has_moved(provenance) else make_plan(desired, actual, options)
+            if plan is None or saved.has_moved(provenance, plan):
                 raise ReconcileError(
                     f"{self.target.label} has moved since this plan was made for revision {saved.revision}, "
-                    f"or is another state: it is at revision {standing.revision}; plan again"
+                    f"or is another state: it is at revision {provenance.revision}; plan again"
                 )
-            return guarded(plan, standing, options, is_applying=True)
+            return guarded(plan, provenance, options, is_applying=True)
 
         return self._apply(planner)
 

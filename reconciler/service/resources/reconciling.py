@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reconciler.model.states import Actual, Desired
-from reconciler.planning.checks.provenance import Standing, guarded
+from reconciler.planning.checks.provenance import Provenance, guarded
 from reconciler.planning.effects.descriptions import Circumstances
 from reconciler.planning.effects.impact import impact_of
 from reconciler.planning.plan import Plan, PlanOptions
@@ -29,8 +29,8 @@ class Reconciling(Context):
     def apply(self, desired: Desired, options: PlanOptions = DEFAULTS) -> PlanReport:
         """Changes nothing where the report lists refusals."""
 
-        def planner(actual: Actual, standing: Standing) -> Plan:
-            return guarded(make_plan(desired, actual, options), standing, options, is_applying=True)
+        def planner(actual: Actual, provenance: Provenance) -> Plan:
+            return guarded(make_plan(desired, actual, options), provenance, options, is_applying=True)
 
         return self._apply(planner)
 
@@ -42,17 +42,17 @@ class Reconciling(Context):
         actual, circumstances = self.target.read()
         plan = make_plan(desired, actual, options)
         check_reading(self.rights, plan)
-        return guarded(plan, circumstances.standing, options, is_applying=False), circumstances
+        return guarded(plan, circumstances.provenance, options, is_applying=False), circumstances
 
     def _report(self, plan: Plan, circumstances: Circumstances, with_impact: bool) -> PlanReport:
         shown = report(plan, self.target.label, circumstances)
         return shown.model_copy(update={"impact": impact_of(plan, circumstances)}) if with_impact else shown
 
     def _apply(self, planner: Planner) -> PlanReport:
-        def permitted(actual: Actual, standing: Standing) -> Plan:
-            plan = planner(actual, standing)
+        def permitted(actual: Actual, provenance: Provenance) -> Plan:
+            plan = planner(actual, provenance)
             check_writing(self.rights, plan)
-            check_source(self.rights, plan, standing)
+            check_source(self.rights, plan, provenance)
             return plan
 
         plan, circumstances, revision = self.target.apply(permitted, self.user)

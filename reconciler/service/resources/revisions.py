@@ -67,7 +67,7 @@ class Revising(Context):
             circumstances = circumstances_at(tx, now)
             present = {stored.id: (key, stored) for key, stored in every_one(tx) if stored.id}
             plan = plan_rollback(present, revisions.as_of(tx, number), owners, source, options)
-            plan, made = guarded(plan, circumstances.standing, options, is_applying=True), None
+            plan, made = guarded(plan, circumstances.provenance, options, is_applying=True), None
             if plan.changes and not (plan.refusals or dry_run):
                 summary = f"rollback to {number}: {summarise(change.action for change in plan.changes)}"
                 then = revisions.latest_of(tx, source, number) if source else None

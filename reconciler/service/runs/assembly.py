@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reconciler.execution.local import LocalExecutor
-from reconciler.scheduling.dispatch.placement import Seat
+from reconciler.scheduling.dispatch.placement import Member
 from reconciler.scheduling.tick import Scheduler
 from reconciler.service.context import Context
 from reconciler.store.execution.runners import WORKER
@@ -24,5 +24,5 @@ def open_runner(
     from reconciler.execution.cluster.executor import ClusterExecutor
 
     executor = ClusterExecutor(store, role, queues, concurrency)
-    seat = Seat(executor.name, this_host(), role == WORKER, executor.supervisor.busy.__contains__)
-    return executor, Scheduler(store, executor, root, batch, seat, _LEAD)
+    member = Member(executor.name, this_host(), role == WORKER, executor.supervisor.busy.__contains__)
+    return executor, Scheduler(store, executor, root, batch, member, _LEAD)

@@ -13,7 +13,7 @@ from reconciler.scheduling.chains.rounds import cadence_of, rounds_of, timezone_
 from reconciler.scheduling.enqueue import Request, options_of, take_slot
 from reconciler.scheduling.slots.schedules import rule_of, schedules_like, schedules_of
 from reconciler.scheduling.slots.windows import can_cover, covering_run, open_window, unmet_windows
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.store.database import Row
 from reconciler.store.definitions.catalog import Entry
 from reconciler.store.execution import slots
@@ -44,16 +44,16 @@ class Backfill(View):
 
 
 def backfill_slots(
-    turn: Turn, template: Request, start: str, end: str | None, rerun: bool, dry_run: bool
+    unit: UnitOfWork, template: Request, start: str, end: str | None, rerun: bool, dry_run: bool
 ) -> Iterator[BackfillSlot]:
     """Queues a run like `template` for each slot of the range that needs one, oldest first."""
     entry = template.schedule
     assert entry
-    cadence = slots_of(turn, entry)
+    cadence = slots_of(unit, entry)
     if cadence is None:
         raise ReconcileError(f"{entry.resource.key} has no slots: it follows jobs that no schedule starts")
-    in_range = _past_slots(turn, entry, cadence, start, end)
-    covering = {slot: covering_run(turn, entry, slot) for slot in in_range}
+    in_range = _past_slots(unit, entry, cadence, start, end)
+    covering = {slot: covering_run(unit, entry, slot) for slot in in_range}
     first = min(in_range, default=0)
     for run in list(filter(None, covering.values())):
         # A window that reaches into the range is run whole, by its own slot.
@@ -61,17 +61,17 @@ def backfill_slots(
             covering[run.slot] = run
         # One from before an edit starts between two of today's slots. What precedes it needs a run too.
         edge = run.previous_due_at
-        if edge > first and edge not in covering and can_cover(turn, entry, edge, run.slot):
-            covering[edge] = covering_run(turn, entry, edge)
+        if edge > first and edge not in covering and can_cover(unit, entry, edge, run.slot):
+            covering[edge] = covering_run(unit, entry, edge)
     for slot, run in sorted(covering.items()):
         reason = (
             _reason_to_leave(slot, run, rerun)
-            or _missing_input(turn, entry, slot, has_run=run is not None)
-            or _unmet_requirement(turn, template, slot)
+            or _missing_input(unit, entry, slot, has_run=run is not None)
+            or _unmet_requirement(unit, template, slot)
         )
         if not (reason or dry_run):
-            previous = run.previous_due_at if run else _new_window(turn, entry, cadence, slot)
-            take_slot(turn, _in_place_of(run, template)._replace(due_at=slot, previous_due_at=previous))
+            previous = run.previous_due_at if run else _new_window(unit, entry, cadence, slot)
+            take_slot(unit, _in_place_of(run, template)._replace(due_at=slot, previous_due_at=previous))
         yield BackfillSlot(due_at=slot, queued=not reason, reason=reason)
 
 
@@ -83,27 +83,27 @@ def _in_place_of(run: Row | None, template: Request) -> Request:
     return template._replace(options=options.dumps())
 
 
-def slots_of(turn: Turn, entry: Entry[Schedule]) -> Cadence | None:
-    rule = rule_of(turn.catalog, entry)
-    return Cadence((rule,)) if rule else cadence_of(turn.catalog, entry)
+def slots_of(unit: UnitOfWork, entry: Entry[Schedule]) -> Cadence | None:
+    rule = rule_of(unit.catalog, entry)
+    return Cadence((rule,)) if rule else cadence_of(unit.catalog, entry)
 
 
 def _past_slots(
-    turn: Turn, entry: Entry[Schedule], cadence: Cadence, start: str, end: str | None
+    unit: UnitOfWork, entry: Entry[Schedule], cadence: Cadence, start: str, end: str | None
 ) -> set[Instant]:
     """Those of the schedule as it is now, and those that ran before it was edited."""
     local = cadence.rules[0].zone
-    start, end = spell_out_day(start, turn.now, local), end and spell_out_day(end, turn.now, local)
+    start, end = spell_out_day(start, unit.now, local), end and spell_out_day(end, unit.now, local)
     try:
-        first, last = parse_instant(start, local), parse_end(end, local) if end else turn.now
+        first, last = parse_instant(start, local), parse_end(end, local) if end else unit.now
     except ValueError as error:
         raise ReconcileError(str(error)) from None
     if end and is_day(end):
         last -= 1  # The midnight that ends a day belongs to the next.
     if last < first:
         raise ReconcileError("the range ends before it starts")
-    last = min(last, turn.now)
-    found = {run.slot for run in slots.windows(turn.tx, entry.id, first, last, MOST_BACKFILLED + 1)}
+    last = min(last, unit.now)
+    found = {run.slot for run in slots.windows(unit.tx, entry.id, first, last, MOST_BACKFILLED + 1)}
     for rule in cadence.rules:
         in_range = takewhile(lambda slot: slot <= last, rule.preview(rule.first_from(first)))
         found.update(islice(in_range, MOST_BACKFILLED + 1))
@@ -126,47 +126,47 @@ def _reason_to_leave(slot: Instant, run: Row | None, rerun: bool) -> str | None:
     return f"run {run.id} is {run.status}" + ("; --rerun runs it again" if run.ended_at else "")
 
 
-def _missing_input(turn: Turn, entry: Entry[Schedule], slot: Instant, has_run: bool) -> str | None:
+def _missing_input(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant, has_run: bool) -> str | None:
     """A chain's slot runs only on inputs that are there."""
     schedule = entry.resource
     if not schedule.after:
         return None
-    rounds = rounds_of(turn.catalog, entry)
+    rounds = rounds_of(unit.catalog, entry)
     if rounds is None:
         return None if has_run else "no input set it off; backfill theirs with --downstream"
     for index in rounds.feeds:
         needed = rounds.slot_of(index, slot)
-        if needed is None or not verdict_of(turn, inputs_of(turn, schedule, rounds, index, needed)):
+        if needed is None or not verdict_of(unit, inputs_of(unit, schedule, rounds, index, needed)):
             upstream = schedule.after[index]
             return f"{upstream.key(schedule)} has no matching result for it; backfill that with --downstream"
-    return _failed_input(turn, entry, slot)
+    return _failed_input(unit, entry, slot)
 
 
-def _failed_input(turn: Turn, entry: Entry[Schedule], slot: Instant) -> str | None:
+def _failed_input(unit: UnitOfWork, entry: Entry[Schedule], slot: Instant) -> str | None:
     """A run whose success a chain's slot needs, and that has failed or is still to end."""
-    schedule, rounds = entry.resource, rounds_of(turn.catalog, entry)
+    schedule, rounds = entry.resource, rounds_of(unit.catalog, entry)
     if rounds is None:
         return None
-    unmet = list(unmet_inputs(turn, schedule, rounds, Window(rounds.before(slot) or slot, slot)))
+    unmet = list(unmet_inputs(unit, schedule, rounds, Window(rounds.before(slot) or slot, slot)))
     for index in rounds.pacesetters:
         if needed := rounds.slot_of(index, slot):
-            unmet += inputs_of(turn, schedule, rounds, index, needed)
+            unmet += inputs_of(unit, schedule, rounds, index, needed)
     for upstream, run, _ in unmet:
-        if run.status != Status.SUCCESS and not matches(turn, upstream, run):
+        if run.status != Status.SUCCESS and not matches(unit, upstream, run):
             return _awaited(upstream.key(schedule), run)
     return None
 
 
-def _unmet_requirement(turn: Turn, template: Request, slot: Instant) -> str | None:
+def _unmet_requirement(unit: UnitOfWork, template: Request, slot: Instant) -> str | None:
     """A job that `requires` another needs what that one's last slot before its own was to bring."""
     assert template.job and template.schedule
     for owner in (template.job.resource, template.schedule.resource):
         for requirement in owner.requires:
             key = owner.refer("Job", requirement.job)
-            for entry in schedules_of(turn.catalog, key):
-                last = slots.window_before(turn.tx, entry.id, slot + 1)
+            for entry in schedules_of(unit.catalog, key):
+                last = slots.window_before(unit.tx, entry.id, slot + 1)
                 if last and slot - last.slot <= requirement.within:
-                    for run in unmet_windows(turn, entry, last.slot - 1, last.slot):
+                    for run in unmet_windows(unit, entry, last.slot - 1, last.slot):
                         return _awaited(key, run)
     return None
 
@@ -178,29 +178,29 @@ def _awaited(key: Key, run: Row) -> str:
     )
 
 
-def _new_window(turn: Turn, entry: Entry[Schedule], cadence: Cadence, slot: Instant) -> Instant:
-    return open_window(turn, entry, slot, cadence.last_before(slot) or slot)
+def _new_window(unit: UnitOfWork, entry: Entry[Schedule], cadence: Cadence, slot: Instant) -> Instant:
+    return open_window(unit, entry, slot, cadence.last_before(slot) or slot)
 
 
-def window_for_retry(turn: Turn, run: Row) -> Instant:
+def window_for_retry(unit: UnitOfWork, run: Row) -> Instant:
     """Where a retried run's window starts. Refuses where another run has its slot, or inputs are missing."""
     start: Instant = run.previous_due_at
     if not run.schedule_id:
         return start
-    entry: Entry[Schedule] = turn.catalog.by_id(run.schedule_id)
+    entry: Entry[Schedule] = unit.catalog.by_id(run.schedule_id)
     if run.slot is None:
-        successor, options = slots.holder(turn.tx, entry.id, run.due_at), RunOptions.loads(run.options)
+        successor, options = slots.holder(unit.tx, entry.id, run.due_at), RunOptions.loads(run.options)
         is_same_work = successor and RunOptions.loads(successor.options).environment == options.environment
         if is_same_work and not options.at:
             raise _covered(entry, run, successor)
         return start
-    if not slots.has_window(run) and (other := covering_run(turn, entry, run.slot)):
+    if not slots.has_window(run) and (other := covering_run(unit, entry, run.slot)):
         raise _covered(entry, run, other)
     if slots.has_window(run):
         return start
-    if reason := _missing_input(turn, entry, run.slot, has_run=True):
+    if reason := _missing_input(unit, entry, run.slot, has_run=True):
         raise ReconcileError(f"run {run.id} cannot start: {reason}")
-    return open_window(turn, entry, run.slot, start)
+    return open_window(unit, entry, run.slot, start)
 
 
 def _covered(entry: Entry[Schedule], run: Row, other: Row) -> ReconcileError:
@@ -211,22 +211,22 @@ def _covered(entry: Entry[Schedule], run: Row, other: Row) -> ReconcileError:
     return ReconcileError(f"the slot of run {run.id} is now covered by run {other.id}; {remedy}")
 
 
-def start_at(turn: Turn, request: Request, options: RunOptions) -> Request:
+def start_at(unit: UnitOfWork, request: Request, options: RunOptions) -> Request:
     """Gives a run by hand the slot that `options.at` names, with its schedule's variables and its window.
 
     The result has a `schedule` where the run does all that the schedule's would, and so stands for the slot.
     """
     assert request.job
-    schedules = schedules_of(turn.catalog, request.job.resource.key)
+    schedules = schedules_of(unit.catalog, request.job.resource.key)
     enabled = [entry for entry in schedules if entry.resource.enabled] or schedules
     alike = schedules_like(enabled, options) if len(enabled) > 1 else []
-    slot, owners = _slot_at(turn, alike or enabled, options)
+    slot, owners = _slot_at(unit, alike or enabled, options)
     if len(owners) != 1:
-        cadences = filter(None, (slots_of(turn, entry) for entry in owners or enabled))
+        cadences = filter(None, (slots_of(unit, entry) for entry in owners or enabled))
         previous = max(filter(None, (cadence.last_before(slot) for cadence in cadences)), default=slot)
         return request._replace(due_at=slot, previous_due_at=previous)
 
-    entry, cadence = owners[0], slots_of(turn, owners[0])
+    entry, cadence = owners[0], slots_of(unit, owners[0])
     assert cadence
     usual = RunOptions.loads(options_of(entry.resource))
     inherited = {
@@ -234,30 +234,30 @@ def start_at(turn: Turn, request: Request, options: RunOptions) -> Request:
         "environment": options.environment or usual.environment,
         "version": options.version or usual.version,
     }
-    options = options.model_copy(update=inherited | {"timezone": timezone_of(turn.catalog, entry)})
+    options = options.model_copy(update=inherited | {"timezone": timezone_of(unit.catalog, entry)})
     request = request._replace(options=options.dumps(), due_at=slot)
-    earlier = covering_run(turn, entry, slot)
+    earlier = covering_run(unit, entry, slot)
     own = earlier if earlier and earlier.slot == slot else None
     is_usual = all(getattr(usual, field) == value for field, value in inherited.items())
     is_whole = not (options.tasks or options.verify or options.reseed)
-    if not (is_usual and is_whole and slot <= turn.now) or (earlier and not own):
+    if not (is_usual and is_whole and slot <= unit.now) or (earlier and not own):
         previous = own.previous_due_at if own else cadence.last_before(slot) or slot
         return request._replace(previous_due_at=previous)
     if own and own.ended_at is None:
         raise ReconcileError(f"run {own.id} is {own.status} for that slot; wait for it, or cancel it")
-    if reason := _failed_input(turn, entry, slot):
+    if reason := _failed_input(unit, entry, slot):
         raise ReconcileError(f"{entry.resource.job_key} cannot run for {format_instant(slot)}: {reason}")
-    previous = own.previous_due_at if own else _new_window(turn, entry, cadence, slot)
+    previous = own.previous_due_at if own else _new_window(unit, entry, cadence, slot)
     return request._replace(previous_due_at=previous, schedule=entry)
 
 
 def _slot_at(
-    turn: Turn, schedules: list[Entry[Schedule]], options: RunOptions
+    unit: UnitOfWork, schedules: list[Entry[Schedule]], options: RunOptions
 ) -> tuple[Instant, list[Entry[Schedule]]]:
     """The instant that is meant, and the schedules that have a slot then. A day means its first slot."""
     assert options.at is not None
     local = zone(options.timezone)
-    text = spell_out_day(options.at, turn.now, local)
+    text = spell_out_day(options.at, unit.now, local)
     try:
         first = parse_instant(text, local)
         last = parse_end(text, local) - 1 if is_day(text) else first
@@ -265,8 +265,8 @@ def _slot_at(
         raise ReconcileError(str(error)) from None
     owners: dict[Instant, list[Entry[Schedule]]] = {}
     for entry in schedules:
-        if cadence := slots_of(turn, entry):
-            ran = slots.first_window(turn.tx, entry.id, first, last)
+        if cadence := slots_of(unit, entry):
+            ran = slots.first_window(unit.tx, entry.id, first, last)
             has_fixed_slots = not isinstance(cadence.rules[0].pattern, Pause)
             coming = cadence.next_after(first - 1) if has_fixed_slots else None
             slot = min(filter(None, (ran and ran.slot, coming)), default=None)

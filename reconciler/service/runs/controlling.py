@@ -20,7 +20,7 @@ from reconciler.scheduling.health import latest_successes
 from reconciler.scheduling.results import CANCELLED_BY, cancel
 from reconciler.scheduling.slots.gates import obstacle
 from reconciler.scheduling.slots.schedules import schedules_of
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.scheduling.upkeep import install_system_jobs
 from reconciler.service.context import find
 from reconciler.service.runs.backfilling import Backfill, backfill_slots, start_at, window_for_retry
@@ -54,34 +54,34 @@ class Controlling(Inspecting):
         batch = batch or new_batch()
         if job.startswith(SYSTEM_PROJECT):
             install_system_jobs(self.store, self.clock())
-        with self.turn() as turn:
-            entry: Entry[Runnable] = self._to_run(turn, job, "Job")
+        with self.unit_of_work() as unit:
+            entry: Entry[Runnable] = self._to_run(unit, job, "Job")
             _check(entry.resource, options)
             if options.tasks and options.downstream:
                 options = options.model_copy(update={"tasks": _with_followers(entry.resource, options.tasks)})
-            if schedules := schedules_of(turn.catalog, entry.resource.key):
-                options = options.model_copy(update={"timezone": timezone_of(turn.catalog, schedules[0])})
+            if schedules := schedules_of(unit.catalog, entry.resource.key):
+                options = options.model_copy(update={"timezone": timezone_of(unit.catalog, schedules[0])})
             request = Request(
                 entry,
                 options.trigger(Trigger.MANUAL),
                 options.dumps(),
-                turn.now,
-                _last_success_due(turn, entry),
+                unit.now,
+                _last_success_due(unit, entry),
                 batch=batch,
                 caller=self.limited_user,
             )
             if options.at is not None:
-                request = start_at(turn, request, options)
-            run_id = (take_slot if request.schedule else enqueue)(turn, request)
-            self.audit(turn.tx, "run", f"{entry.resource.key}: run {run_id}")
+                request = start_at(unit, request, options)
+            run_id = (take_slot if request.schedule else enqueue)(unit, request)
+            self.audit(unit.tx, "run", f"{entry.resource.key}: run {run_id}")
             return Started(id=run_id, batch=batch)
 
     def retry(self, job_or_id: str, allow_deletes: bool = False) -> Started:
         """Runs the tasks that failed or were not reached, for the same slot, on the present revision."""
         batch = new_batch()
         self._end_if_lost(job_or_id)
-        with self.turn() as turn:
-            run = self.find_run(turn.tx, job_or_id, Right.EXECUTE)
+        with self.unit_of_work() as unit:
+            run = self.find_run(unit.tx, job_or_id, Right.EXECUTE)
             self.rights.require_operations(*_TO_RUN)
             if run.ended_at is None or run.status == Status.SUCCESS:
                 remedy = "" if run.ended_at else ", so wait for it or cancel it first"
@@ -90,26 +90,26 @@ class Controlling(Inspecting):
                 )
             if run.parent_id:
                 raise ReconcileError(f"run {run.id} was called by run {run.parent_id}; retry that one")
-            schedule = turn.catalog.by_id(run.schedule_id) if run.schedule_id else None
-            job = turn.catalog.by_id(run.job_id) if run.job_id else None
-            job = job or find(turn.tx, schedule.resource.job_key.label if schedule else "", "Job")
+            schedule = unit.catalog.by_id(run.schedule_id) if run.schedule_id else None
+            job = unit.catalog.by_id(run.job_id) if run.job_id else None
+            job = job or find(unit.tx, schedule.resource.job_key.label if schedule else "", "Job")
             if job.deleted or not job.resource.enabled:
                 state, remedy = ("was deleted", "apply") if job.deleted else ("is disabled", "enable")
                 raise ReconcileError(f"{job.resource.key} {state}; {remedy} it again to retry run {run.id}")
             options = RunOptions.loads(run.options)
             options = options.model_copy(update={"allow_deletes": allow_deletes or options.allow_deletes})
             enqueue_again(
-                turn,
+                unit,
                 run,
                 job_id=job.id,
-                queue=queue_for(turn, schedule, job),
+                queue=queue_for(unit, schedule, job),
                 options=options.dumps(),
-                previous_due_at=window_for_retry(turn, run),
+                previous_due_at=window_for_retry(unit, run),
                 caller=self.limited_user,
                 batch=batch,
                 revision=None,
             )
-            self.audit(turn.tx, "retry", f"{job.resource.key}: run {run.id}")
+            self.audit(unit.tx, "retry", f"{job.resource.key}: run {run.id}")
             return Started(id=run.id, batch=batch)
 
     def backfill(
@@ -123,74 +123,74 @@ class Controlling(Inspecting):
     ) -> Backfill:
         """Queues the slots from `start` to `end` that failed or never ran, and with `rerun`, the rest."""
         batch = None if dry_run else new_batch()
-        with self.turn() as turn:
-            entry: Entry[Schedule] = self._to_run(turn, schedule, "Schedule")
-            job = turn.catalog.find(entry.resource.job_key)
+        with self.unit_of_work() as unit:
+            entry: Entry[Schedule] = self._to_run(unit, schedule, "Schedule")
+            job = unit.catalog.find(entry.resource.job_key)
             flags = {
                 "downstream": downstream,
                 "each_slot": True,
-                "timezone": timezone_of(turn.catalog, entry),
+                "timezone": timezone_of(unit.catalog, entry),
             }
             options = RunOptions.loads(options_of(entry.resource)).model_copy(update=flags).dumps()
             template = Request(job, Trigger.BACKFILL, options, 0, 0, entry, batch, caller=self.limited_user)
-            if reason := obstacle(turn, template):
+            if reason := obstacle(unit, template):
                 raise ReconcileError(f"cannot backfill {entry.resource.key}: {reason}")
-            found = list(backfill_slots(turn, template, start, end, rerun=rerun, dry_run=dry_run))
+            found = list(backfill_slots(unit, template, start, end, rerun=rerun, dry_run=dry_run))
             if batch:
-                self.audit(turn.tx, "backfill", f"{entry.resource.key}: {start} to {end or 'now'}")
+                self.audit(unit.tx, "backfill", f"{entry.resource.key}: {start} to {end or 'now'}")
             return Backfill(batch=batch, slots=found)
 
     def cancel(self, job_or_id: str) -> list[int]:
         """Cancels one run, or every run of a job that has not ended. Returns their ids."""
-        with self.turn() as turn:
+        with self.unit_of_work() as unit:
             if is_run_id(job_or_id):
-                asked = self.find_run(turn.tx, job_or_id, Right.EXECUTE)
+                asked = self.find_run(unit.tx, job_or_id, Right.EXECUTE)
                 live = [asked] if asked.ended_at is None else []
             else:
-                job = self.find(turn.tx, job_or_id, "Job", or_deleted=True, right=Right.EXECUTE)
-                live = runs.live_of_job(turn.tx, job.id)
+                job = self.find(unit.tx, job_or_id, "Job", or_deleted=True, right=Right.EXECUTE)
+                live = runs.live_of_job(unit.tx, job.id)
             if not live:
                 raise NothingToCancel(f"nothing of '{job_or_id}' is running or waiting")
             for run in live:
-                cancel(turn, runs.get(turn.tx, run.id), CANCELLED_BY + self.user)
-                self.audit(turn.tx, "cancel", f"run {run.id}")
+                cancel(unit, runs.get(unit.tx, run.id), CANCELLED_BY + self.user)
+                self.audit(unit.tx, "cancel", f"run {run.id}")
         self._notice_lost_runs()
         return [run.id for run in live]
 
     def cancel_batch(self, batch: str) -> None:
-        with self.turn() as turn:
-            for run in runs.in_batch(turn.tx, batch):
+        with self.unit_of_work() as unit:
+            for run in runs.in_batch(unit.tx, batch):
                 options = RunOptions.loads(run.options).model_copy(update={"downstream": False})
                 if run.ended_at is None:
-                    self.require(Right.EXECUTE, turn.catalog.by_id(run.job_id), turn.tx)
-                    self.audit(turn.tx, "cancel", f"run {run.id}")
-                    runs.change(turn.tx, run.id, options=options.dumps())
-                    cancel(turn, runs.get(turn.tx, run.id), CANCELLED_BY + self.user)
+                    self.require(Right.EXECUTE, unit.catalog.by_id(run.job_id), unit.tx)
+                    self.audit(unit.tx, "cancel", f"run {run.id}")
+                    runs.change(unit.tx, run.id, options=options.dumps())
+                    cancel(unit, runs.get(unit.tx, run.id), CANCELLED_BY + self.user)
 
     def pause(self, name: str, note: str | None = None, until: Instant | None = None) -> str:
         """Stops the scheduled runs of a job, or of one schedule. Returns what was paused."""
-        with self.turn() as turn:
-            if until is not None and until <= turn.now:
+        with self.unit_of_work() as unit:
+            if until is not None and until <= unit.now:
                 raise ReconcileError("the pause would end in the past")
-            entry = self.find(turn.tx, name, "Job", "Schedule", right=Right.EXECUTE)
-            earlier = turn.pauses.get(entry.id)
+            entry = self.find(unit.tx, name, "Job", "Schedule", right=Right.EXECUTE)
+            earlier = unit.pauses.get(entry.id)
             # From the start of this second, where the first slot of a schedule made just after it lies.
-            this_second = whole_seconds(turn.now)
-            since = earlier.since if earlier and positions.covers(earlier, turn.now) else this_second
+            this_second = whole_seconds(unit.now)
+            since = earlier.since if earlier and positions.covers(earlier, unit.now) else this_second
             until = until and whole_seconds(until)
-            positions.set_pause(turn.tx, entry.id, since=since, until=until, note=note, author=self.user)
-            self.audit(turn.tx, "pause", entry.resource.key)
+            positions.set_pause(unit.tx, entry.id, since=since, until=until, note=note, author=self.user)
+            self.audit(unit.tx, "pause", entry.resource.key)
             return str(entry.resource.key)
 
     def resume(self, name: str) -> str:
-        with self.turn() as turn:
-            entry = self.find(turn.tx, name, "Job", "Schedule", right=Right.EXECUTE)
-            pause = turn.pauses.get(entry.id)
-            if not pause or not positions.covers(pause, turn.now):
+        with self.unit_of_work() as unit:
+            entry = self.find(unit.tx, name, "Job", "Schedule", right=Right.EXECUTE)
+            pause = unit.pauses.get(entry.id)
+            if not pause or not positions.covers(pause, unit.now):
                 raise ReconcileError(f"{entry.resource.key} is not paused")
-            until = whole_seconds(turn.now)
-            positions.set_pause(turn.tx, entry.id, since=pause.since, until=until, author=pause.author)
-            self.audit(turn.tx, "resume", entry.resource.key)
+            until = whole_seconds(unit.now)
+            positions.set_pause(unit.tx, entry.id, since=pause.since, until=until, author=pause.author)
+            self.audit(unit.tx, "resume", entry.resource.key)
             return str(entry.resource.key)
 
     def _end_if_lost(self, job_or_id: str) -> None:
@@ -221,8 +221,8 @@ class Controlling(Inspecting):
                 moved_on |= {event.run_id for event in events}
         return moved_on
 
-    def _to_run(self, turn: Turn, name: str, namespace: str) -> Entry[Any]:
-        entry = self.find(turn.tx, name, namespace, right=Right.EXECUTE)
+    def _to_run(self, unit: UnitOfWork, name: str, namespace: str) -> Entry[Any]:
+        entry = self.find(unit.tx, name, namespace, right=Right.EXECUTE)
         self.rights.require_operations(*_TO_RUN)
         return entry
 
@@ -262,8 +262,8 @@ def _with_followers(job: Runnable, tasks: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(chosen)
 
 
-def _last_success_due(turn: Turn, job: Entry[Runnable]) -> Instant:
+def _last_success_due(unit: UnitOfWork, job: Entry[Runnable]) -> Instant:
     """Where the window of a run by hand starts."""
     return max(
-        (run.due_at for run in latest_successes(turn, job) if run.due_at <= turn.now), default=turn.now
+        (run.due_at for run in latest_successes(unit, job) if run.due_at <= unit.now), default=unit.now
     )

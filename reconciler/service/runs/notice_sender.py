@@ -19,10 +19,10 @@ _SEND_SECONDS = 45
 _AT_ONCE = 4
 
 
-class Courier:
+class NoticeSender:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._pool = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="courier")
+        self._pool = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="notices")
         self._sending: set[int] = set()
 
     def send_due(self) -> None:
@@ -41,7 +41,7 @@ class Courier:
             self._pool.submit(self._send, notice, roots.get(notice.source, str(self._context.root)))
 
     def close(self, wait: bool = True) -> None:
-        """What is not sent stays in the state for the next courier."""
+        """What is not sent stays in the state for the next sender."""
         self._pool.shutdown(wait, cancel_futures=not wait)
 
     def _send(self, notice: Row, root: str) -> None:

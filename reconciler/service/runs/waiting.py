@@ -74,7 +74,7 @@ class Waiting(Verifying, Batches):
     ) -> list[RunDetail]:
         """Returns once no run of the batch is live. Each step of `then` may start another."""
         from reconciler.service.runs.assembly import open_runner
-        from reconciler.service.runs.notice_sender import Courier
+        from reconciler.service.runs.notice_sender import NoticeSender
 
         with ExitStack() as stack:
             own = None
@@ -100,8 +100,8 @@ class Waiting(Verifying, Batches):
                     is_cancelling = True
                     self.cancel_batch(batch)
         if own:
-            with closing(Courier(self)) as courier:
-                courier.send_due()
+            with closing(NoticeSender(self)) as sender:
+                sender.send_due()
         return self.batch(batch)
 
     def unapplied(self, job: str, environment: str | None = None) -> list[str]:

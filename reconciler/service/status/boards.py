@@ -14,7 +14,7 @@ from reconciler.model.runs import Status
 from reconciler.planning.effects.timetable import in_words
 from reconciler.scheduling.enqueue import queue_for
 from reconciler.scheduling.environments import switched_off_by
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.service.resources.editing import ResourceView, resource_view
 from reconciler.service.runs.inspecting import Inspecting
 from reconciler.service.runs.views import RunView, run_view
@@ -108,22 +108,22 @@ class Boards(Statuses, Inspecting):
     def job_board(self, name: str) -> JobBoard:
         with self.store.read() as tx:
             job: Entry[Runnable] = self.find(tx, name, "Job", or_deleted=True)
-            row, turn = resources.by_id(tx, job.id), Turn(tx, self.clock())
-            own = [turn.catalog.by_id(p.schedule_id) for p in positions.of_job(tx, job.resource.key)]
+            row, unit = resources.by_id(tx, job.id), UnitOfWork(tx, self.clock())
+            own = [unit.catalog.by_id(p.schedule_id) for p in positions.of_job(tx, job.resource.key)]
             runs = history.latest_of_job(tx, job.id, _CHARTED)
             return JobBoard(
                 line=self._lines(tx, [row])[0],
                 resource=resource_view(row),
                 schedules=[(resource_view(resources.by_id(tx, s.id)), in_words(s.resource)) for s in own],
                 runs=[(run_view(run), history.rows_changed(tx, run.id)) for run in runs],
-                is_paused=positions.covers(turn.pauses.get(job.id), turn.now),
+                is_paused=positions.covers(unit.pauses.get(job.id), unit.now),
                 may_execute=not job.deleted and self.may(Right.EXECUTE, job),
             )
 
     def may_execute(self, run_id: int) -> bool:
         with self.store.read() as tx:
             run = self.find_run(tx, str(run_id))
-            job = run.job_id and Turn(tx, 0).catalog.by_id(run.job_id)
+            job = run.job_id and UnitOfWork(tx, 0).catalog.by_id(run.job_id)
             return bool(job) and self.may(Right.EXECUTE, job)
 
     def timeline(self, start: Instant, end: Instant) -> Timeline:
@@ -140,36 +140,36 @@ class Boards(Statuses, Inspecting):
     def links(self, around: str = "") -> tuple[list[Link], dict[str, Status | None]]:
         """Which jobs start which, and each one's last status. With `around`, only its neighbourhood."""
         with self.store.read() as tx:
-            turn = Turn(tx, self.clock())
+            unit = UnitOfWork(tx, self.clock())
             if around:
-                links = self._links_around(turn, self.find(tx, around, "Job", or_deleted=True).resource.key)
+                links = self._links_around(unit, self.find(tx, around, "Job", or_deleted=True).resource.key)
             else:
-                links = _all_links(turn)
-            jobs = {label: turn.catalog.find(Key.parse("Job", label)) for link in links for label in link[:2]}
+                links = _all_links(unit)
+            jobs = {label: unit.catalog.find(Key.parse("Job", label)) for link in links for label in link[:2]}
             shown = {label: job for label, job in jobs.items() if job and self.may(Right.READ, job)}
             lasts = {label: history.latest_of_job(tx, job.id, 1) for label, job in shown.items()}
             statuses = {label: Status(last[0].status) if last else None for label, last in lasts.items()}
             readable = [link for link in dict.fromkeys(links) if link.cause in shown and link.effect in shown]
             return readable[:_EDGES], statuses
 
-    def _links_around(self, turn: Turn, start: Key) -> list[Link]:
+    def _links_around(self, unit: UnitOfWork, start: Key) -> list[Link]:
         links: list[Link] = []
         keys = [start]
         for key in keys:
-            own = [position.schedule_id for position in positions.of_job(turn.tx, key)]
-            ids = [*own, *turn.catalog.chained_to(key)]
+            own = [position.schedule_id for position in positions.of_job(unit.tx, key)]
+            ids = [*own, *unit.catalog.chained_to(key)]
             ids += [
-                id_ for each in own for id_ in turn.catalog.chained_to(turn.catalog.by_id(each).resource.key)
+                id_ for each in own for id_ in unit.catalog.chained_to(unit.catalog.by_id(each).resource.key)
             ]
-            entries = filter(None, (turn.catalog.find(key), *map(turn.catalog.by_id, ids[:_EDGES])))
-            links += (link for entry in entries for link in _links_of(turn, entry))
+            entries = filter(None, (unit.catalog.find(key), *map(unit.catalog.by_id, ids[:_EDGES])))
+            links += (link for entry in entries for link in _links_of(unit, entry))
             keys += {Key.parse("Job", label) for link in links for label in link[:2]}.difference(keys)
             if len(set(links)) >= _EDGES:
                 break
         return links
 
     def _lines(self, tx: Transaction, rows: list[Row]) -> list[JobLine]:
-        catalog, lines = Turn(tx, 0).catalog, []
+        catalog, lines = UnitOfWork(tx, 0).catalog, []
         for row, status in zip(rows, self.job_statuses(tx, rows), strict=True):
             job = catalog.by_id(row.id).resource
             words = [in_words(catalog.by_id(p.schedule_id).resource) for p in positions.of_job(tx, job.key)]
@@ -179,21 +179,21 @@ class Boards(Statuses, Inspecting):
 
     def _coming(self, tx: Transaction) -> Iterator[Iterator[Coming]]:
         """The slots of each schedule, with the schedule that fires soonest first."""
-        turn = Turn(tx, self.clock())
+        unit = UnitOfWork(tx, self.clock())
         for schedule_id in (id_ for id_ in positions.due_by(tx, 2**62, _ON_TIMELINE) if id_ > 0):
-            entry: Entry[Schedule] = turn.catalog.by_id(schedule_id)
-            job, position = turn.catalog.find(entry.resource.job_key), positions.get(tx, schedule_id)
+            entry: Entry[Schedule] = unit.catalog.by_id(schedule_id)
+            job, position = unit.catalog.find(entry.resource.job_key), positions.get(tx, schedule_id)
             assert position
             is_paused = any(
-                each and positions.covers(turn.pauses.get(each.id), position.slot) for each in (entry, job)
+                each and positions.covers(unit.pauses.get(each.id), position.slot) for each in (entry, job)
             )
             if not (job and job.resource.enabled and self.may(Right.READ, job)):
                 continue
-            if is_paused or switched_off_by(turn.catalog, entry.resource):
+            if is_paused or switched_off_by(unit.catalog, entry.resource):
                 continue
-            rule = entry.resource.rule(position.anchor, entry.resource.skipped_days(turn.catalog.resource))
+            rule = entry.resource.rule(position.anchor, entry.resource.skipped_days(unit.catalog.resource))
             if rule and (first := rule.first_from(position.slot)):
-                yield _slots(entry.resource, rule.preview(first), queue_for(turn, entry, job))
+                yield _slots(entry.resource, rule.preview(first), queue_for(unit, entry, job))
 
 
 def _slots(schedule: Schedule, slots: Iterator[Instant], queue: str) -> Iterator[Coming]:
@@ -201,19 +201,19 @@ def _slots(schedule: Schedule, slots: Iterator[Instant], queue: str) -> Iterator
     return (Coming(schedule.fire_time(slot), schedule.job_key.label, queue, words) for slot in slots)
 
 
-def _all_links(turn: Turn) -> list[Link]:
+def _all_links(unit: UnitOfWork) -> list[Link]:
     chained = select(tables.chains.c.schedule_id).distinct().limit(_EDGES)
     callers = select(tables.resources.c.id).where(tables.is_caller).limit(_EDGES)
-    ids = [*turn.tx.connection.scalars(chained), *turn.tx.connection.scalars(callers)]
-    return [link for id_ in ids for link in _links_of(turn, turn.catalog.by_id(id_))]
+    ids = [*unit.tx.connection.scalars(chained), *unit.tx.connection.scalars(callers)]
+    return [link for id_ in ids for link in _links_of(unit, unit.catalog.by_id(id_))]
 
 
-def _links_of(turn: Turn, entry: Entry[Runnable] | Entry[Schedule]) -> Iterator[Link]:
+def _links_of(unit: UnitOfWork, entry: Entry[Runnable] | Entry[Schedule]) -> Iterator[Link]:
     resource = entry.resource
     if isinstance(resource, Runnable):
         yield from (Link(resource.key.label, callee.label, "calls") for callee in resource.callees())
         return
     for upstream in resource.after:
-        other = turn.catalog.resource(upstream.key(resource))
+        other = unit.catalog.resource(upstream.key(resource))
         cause = other.job_key if isinstance(other, Schedule) else upstream.key(resource)
         yield Link(cause.label, resource.job_key.label, f"on {upstream.on}")

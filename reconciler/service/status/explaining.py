@@ -15,7 +15,7 @@ from reconciler.scheduling.environments import switched_off_by
 from reconciler.scheduling.slots.gates import pause_in_words
 from reconciler.scheduling.slots.memory import Memory
 from reconciler.scheduling.slots.windows import covering_run
-from reconciler.scheduling.unit_of_work import Turn
+from reconciler.scheduling.unit_of_work import UnitOfWork
 from reconciler.service.context import Context
 from reconciler.service.runs.views import run_view
 from reconciler.service.status.overview import WorkerStatus, gaps_in_words, worker_statuses
@@ -58,7 +58,7 @@ class Explaining(Context):
             def may_read(resource_id: int) -> bool:
                 return self.may_read(resources.by_id(tx, resource_id))
 
-            inquiry = _Inquiry(Turn(tx, self.clock()), entry, self.has_loop(), may_read)
+            inquiry = _Inquiry(UnitOfWork(tx, self.clock()), entry, self.has_loop(), may_read)
             findings = list(inquiry.about(at) if at else inquiry.about_now())
             if self.store.is_shared and not at:
                 findings += inquiry.unserved(worker_statuses(tx))
@@ -67,15 +67,15 @@ class Explaining(Context):
 
 class _Inquiry:
     def __init__(
-        self, turn: Turn, job: Entry[Runnable], has_loop: bool, may_read: Callable[[int], bool]
+        self, unit: UnitOfWork, job: Entry[Runnable], has_loop: bool, may_read: Callable[[int], bool]
     ) -> None:
-        self.turn = turn
+        self.unit = unit
         self.job = job
         self.has_loop = has_loop
         self.may_read = may_read
-        own = positions.of_job(turn.tx, job.resource.key)
+        own = positions.of_job(unit.tx, job.resource.key)
         self.schedules: list[tuple[Entry[Schedule], Row]] = [
-            (turn.catalog.by_id(p.schedule_id), p) for p in own
+            (unit.catalog.by_id(p.schedule_id), p) for p in own
         ]
 
     def next_at(self) -> Instant | None:
@@ -85,13 +85,13 @@ class _Inquiry:
     def unserved(self, workers: list[WorkerStatus]) -> list[str]:
         if not workers or any(not worker.queues for worker in workers):
             return []
-        scheduled = {queue_for(self.turn, entry, self.job) for entry, _ in self.schedules}
-        queues = scheduled or {queue_for(self.turn, self.job)}
+        scheduled = {queue_for(self.unit, entry, self.job) for entry, _ in self.schedules}
+        queues = scheduled or {queue_for(self.unit, self.job)}
         served = {queue for worker in workers for queue in worker.queues}
         return [f"No worker serves its queue '{queue}'." for queue in sorted(queues - served)]
 
     def about_now(self) -> Iterator[str]:
-        of_job, tx = _run.job_id == self.job.id, self.turn.tx
+        of_job, tx = _run.job_id == self.job.id, self.unit.tx
         if self.job.deleted or not self.job.resource.enabled:
             yield f"The job is {'deleted' if self.job.deleted else 'disabled'}."
         yield from (f"The job is {pause}." for pause in self._pause(self.job.id))
@@ -103,7 +103,7 @@ class _Inquiry:
             )
         yield from [self._story(run) for run in live + last] or ["It has never run."]
         gaps = [gap for gap in slots.gaps(tx) if gap.job_id == self.job.id]
-        yield from (f"{words[0].upper()}{words[1:]}." for words in gaps_in_words(self.turn.catalog, gaps))
+        yield from (f"{words[0].upper()}{words[1:]}." for words in gaps_in_words(self.unit.catalog, gaps))
         for entry, position in self.schedules:
             words, outlook = in_words(entry.resource), self._outlook(entry, position)
             yield f"Schedule {entry.resource.key.label} runs it {words}. {outlook}"
@@ -114,7 +114,7 @@ class _Inquiry:
 
     def about(self, at: str) -> Iterator[str]:
         local = zone(self.schedules[0][0].resource.timezone if self.schedules else "UTC")
-        at = spell_out_day(at, self.turn.now, local)
+        at = spell_out_day(at, self.unit.now, local)
         try:
             start = parse_instant(at, local)
             end = parse_end(at, local) if is_day(at) else start + (SECOND if start % MINUTE else MINUTE)
@@ -130,7 +130,7 @@ class _Inquiry:
 
     def _runs_between(self, start: Instant, end: Instant, whose: object) -> list[Row]:
         covers = _run.due_at < end, func.coalesce(_run.last_slot, _run.due_at) >= start
-        return history.find_runs(self.turn.tx, whose, *covers, limit=_MOST_RUNS_EXPLAINED)[::-1]
+        return history.find_runs(self.unit.tx, whose, *covers, limit=_MOST_RUNS_EXPLAINED)[::-1]
 
     def _story(self, row: Row) -> str:
         run = run_view(row)
@@ -139,8 +139,8 @@ class _Inquiry:
         subject = f"Run {run.id} ({cause}, due {_moment(run.due_at)})"
         reason = f": {run.reason}" if run.reason else ""
         if run.status == Status.NOT_STARTED:
-            schedule = self.turn.catalog.by_id(row.schedule_id) if row.schedule_id else None
-            other = schedule and covering_run(self.turn, schedule, row.due_at)
+            schedule = self.unit.catalog.by_id(row.schedule_id) if row.schedule_id else None
+            other = schedule and covering_run(self.unit, schedule, row.due_at)
             return f"{subject} did not start{reason}." + (
                 f" Run {other.id} covers its slot." if other else ""
             )
@@ -156,13 +156,13 @@ class _Inquiry:
         ending = f"{subject} ended {run.status} at {_moment(row.ended_at)}{wait}{reason}."
         if run.status == Status.SUCCESS:
             return ending
-        rerun = row.schedule_id and slots.holder(self.turn.tx, row.schedule_id, row.due_at)
+        rerun = row.schedule_id and slots.holder(self.unit.tx, row.schedule_id, row.due_at)
         if rerun and rerun.id != run.id:
             return f"{ending} Run {rerun.id} has since taken its slot."
         return f"{ending} `reconcile retry {row.parent_id or run.id}` tries it again."
 
     def _queue(self, run: Row) -> str:
-        tx, limit = self.turn.tx, self.turn.catalog.queues().get(run.queue)
+        tx, limit = self.unit.tx, self.unit.catalog.queues().get(run.queue)
         ahead = tx.connection.scalar(
             select(func.count()).where(tables.is_waiting, _run.queue == run.queue, _run.id < run.id)
         )
@@ -173,7 +173,7 @@ class _Inquiry:
         return f" ({len(holders)} of {limit} in use{by}; {ahead} ahead of it)"
 
     def _pause(self, resource_id: int) -> Iterator[str]:
-        if positions.covers(pause := self.turn.pauses.get(resource_id), self.turn.now):
+        if positions.covers(pause := self.unit.pauses.get(resource_id), self.unit.now):
             yield pause_in_words(pause)
 
     def _outlook(self, entry: Entry[Schedule], position: Row) -> str:
@@ -181,7 +181,7 @@ class _Inquiry:
         missing = (
             f"broken: {r.key} does not exist"
             for r in schedule.references()
-            if not self.turn.catalog.find(r.key)
+            if not self.unit.catalog.find(r.key)
         )
         if problem := next(filter(None, (position.note, *self._pause(entry.id), *missing)), None):
             return f"It is {problem}."
@@ -193,14 +193,14 @@ class _Inquiry:
             if not awaited:
                 return "It is waiting until its inputs have results for the same slot."
             return f"It is waiting until {', '.join(map(upstream_in_words, awaited))}."
-        if environment := switched_off_by(self.turn.catalog, schedule):
+        if environment := switched_off_by(self.unit.catalog, schedule):
             return f"Schedules are switched off in {environment.key}."
         if position.slot is None:
-            has_run = any(run.schedule_id == entry.id for run in runs.live_of_job(self.turn.tx, self.job.id))
+            has_run = any(run.schedule_id == entry.id for run in runs.live_of_job(self.unit.tx, self.job.id))
             if has_run and schedule.every:
                 return "Its next slot is set when the run ends."
             return "It has no slots left."
-        if position.fire_at < self.turn.now - MINUTE:
+        if position.fire_at < self.unit.now - MINUTE:
             return f"Its slot {_moment(position.slot)} is overdue."
         if fire_at := self._next_fire(entry, position):
             return f"It fires next at {_moment(fire_at)}."
@@ -209,12 +209,12 @@ class _Inquiry:
     def _next_fire(self, entry: Entry[Schedule], position: Row) -> Instant | None:
         """Past pauses and the days that its calendars skip."""
         schedule = entry.resource
-        pauses = [self.turn.pauses.get(id_) for id_ in (entry.id, self.job.id)]
-        ends = [pause.until for pause in pauses if pause and positions.covers(pause, self.turn.now)]
-        rule = schedule.rule(position.anchor, schedule.skipped_days(self.turn.catalog.resource))
+        pauses = [self.unit.pauses.get(id_) for id_ in (entry.id, self.job.id)]
+        ends = [pause.until for pause in pauses if pause and positions.covers(pause, self.unit.now)]
+        rule = schedule.rule(position.anchor, schedule.skipped_days(self.unit.catalog.resource))
         if not (rule and position.slot and self.job.resource.enabled) or None in ends:
             return None
-        if switched_off_by(self.turn.catalog, schedule):
+        if switched_off_by(self.unit.catalog, schedule):
             return None
         slot = rule.first_from(max([position.slot, *ends]))
         return slot and schedule.fire_time(slot)
@@ -231,20 +231,20 @@ class _Inquiry:
             return f"was not set off: it runs {in_words(schedule)}. {self._upstream(schedule, start, end)}"
         slot = rule.first_from(start)
         if slot is not None and slot < end and not (schedule.every and schedule.count_from == "completion"):
-            if slot > self.turn.now:
+            if slot > self.unit.now:
                 return f"has a slot at {_moment(slot)}, which is still to come."
             if position.slot and position.slot <= slot:
                 return f"has a slot at {_moment(slot)} that is overdue: no scheduler has run since."
             return f"has no record of {_moment(slot)}: it is {position.note or 'past retention'}."
         why = rule.limits.objection(start, rule.zone) or f"it runs {in_words(schedule)}"
-        before = history.find_runs(self.turn.tx, _run.schedule_id == entry.id, _run.due_at < start, limit=1)
+        before = history.find_runs(self.unit.tx, _run.schedule_id == entry.id, _run.due_at < start, limit=1)
         earlier = f" Before that: {self._story(before[0])}" if before else ""
         return f"had no slot then: {why}.{earlier}"
 
     def _upstream(self, schedule: Schedule, start: Instant, end: Instant) -> str:
         stories = []
         for upstream in schedule.after:
-            other = self.turn.catalog.find(upstream.key(schedule))
+            other = self.unit.catalog.find(upstream.key(schedule))
             if other and self.may_read(other.id):
                 whose = (_run.job_id if upstream.job else _run.schedule_id) == other.id
                 found = self._runs_between(start, end, whose) or self._runs_between(start - DAY, end, whose)
@@ -258,8 +258,8 @@ class _Inquiry:
         in_force = defined.join(tables.revisions, revisions.id == definitions.revision).where(
             revisions.applied_at < instant
         )
-        revision = self.turn.tx.connection.scalar(in_force)
-        return self.turn.catalog.by_id(entry.id, revision) if revision else None
+        revision = self.unit.tx.connection.scalar(in_force)
+        return self.unit.catalog.by_id(entry.id, revision) if revision else None
 
 
 def _moment(instant: Instant) -> str:

@@ -9,7 +9,7 @@ from reconciler.model.resources.resource import DEFAULT_PROJECT, Key
 from reconciler.model.secrets.masking import KEEP_STORED
 from reconciler.model.states import Declared, Desired, Stored, WholeFile
 from reconciler.planning.checks.guards import protection_refusal
-from reconciler.planning.checks.provenance import Standing, guarded
+from reconciler.planning.checks.provenance import Provenance, guarded
 from reconciler.planning.plan import Action, Plan, PlanOptions, vacated_by
 from reconciler.planning.planner import make_plan
 from reconciler.planning.stored_secrets import with_stored_secrets
@@ -86,7 +86,7 @@ class VendorTarget:
         for key, resource in holdings.resources.items():
             actual[key] = _three_way(resource.spec(), recorded.get(key), desired.resources.get(key))
         plan = make_plan(replace(desired, problems=problems), actual, options)
-        plan = guarded(plan, Standing(heads={source: head} if head else {}), options, is_applying)
+        plan = guarded(plan, Provenance(heads={source: head} if head else {}), options, is_applying)
         deleted = [change.key for change in plan.changes if change.action is Action.DELETE]
         refusals = [protection_refusal(key) for key in deleted if recorded[key].protect]
         warnings = [

@@ -7,7 +7,7 @@ from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from reconciler.errors import ReconcileError
-from reconciler.server.authentication import Doorman, GuardedRoute, Unauthorized
+from reconciler.server.authentication import Authenticator, GuardedRoute, Unauthorized
 from reconciler.service.service import Service
 from reconciler.vendors.cloudbasic.encoding import answer, parse
 from reconciler.vendors.cloudbasic.signatures import Signed, signer_of
@@ -32,12 +32,12 @@ class SignedRoute(GuardedRoute):
 def _admit(request: Request, signed: Signed) -> Service:
     """A signature cannot be guessed, so a right one is let in even from an address that is barred."""
     service: Service = request.app.state.service
-    doorman: Doorman = request.app.state.doorman
+    authenticator: Authenticator = request.app.state.authenticator
     try:
         rights = service.rights_of_signer(signer_of(signed, service.signing_secret, service.clock()))
     except Unauthorized:
-        doorman.check_not_barred(request)
-        doorman.note_failure(request)
+        authenticator.check_not_barred(request)
+        authenticator.note_failure(request)
         raise
     return service.acting_as(rights)
 

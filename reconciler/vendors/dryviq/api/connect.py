@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from reconciler.errors import ReconcileError
-from reconciler.server.authentication import Caller, Doorman, OpenRoute, printable, token_in_header
+from reconciler.server.authentication import Authenticator, Caller, OpenRoute, printable, token_in_header
 from reconciler.service.access.tokens import SESSION_LENGTH
 from reconciler.timing.instants import DAY, SECOND
 from reconciler.vendors.dryviq.api.routing import SESSION_PREFIX, Route
@@ -41,10 +41,10 @@ def log_out(service: Caller, request: Request) -> dict[str, int]:
 
 def _issue(request: Request, form: dict[str, str]) -> dict[str, Any]:
     """A refresh token is a longer session, and works once."""
-    doorman: Doorman = request.app.state.doorman
+    authenticator: Authenticator = request.app.state.authenticator
     is_refresh = form.get("grant_type") == "refresh_token"
     secret = _REFRESH + form.get("refresh_token", "") if is_refresh else form.get("password", "")
-    service = doorman.admit(request, secret, is_session=is_refresh)
+    service = authenticator.admit(request, secret, is_session=is_refresh)
     access = service.open_session(secret, is_refresh)
     refresh = service.open_session(secret, is_refresh, _REFRESH_LENGTH, _REFRESH)
     if is_refresh:

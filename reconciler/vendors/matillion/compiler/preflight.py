@@ -21,7 +21,7 @@ class _NotYetKnown(Exception):
     pass
 
 
-class Rehearsal(NamedTuple):
+class Preflight(NamedTuple):
     tasks: Mapping[str, Task]
     """By component."""
     values: Mapping[str, Value]

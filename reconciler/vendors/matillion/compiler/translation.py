@@ -13,7 +13,7 @@ from reconciler.model.tasks.sql import WAREHOUSES, dialect_of_url
 from reconciler.model.variables import Value
 from reconciler.vendors.matillion.compiler.components.flow import compile_flow
 from reconciler.vendors.matillion.compiler.orchestration import task_graph, task_name
-from reconciler.vendors.matillion.compiler.preflight import Rehearsal
+from reconciler.vendors.matillion.compiler.preflight import Preflight
 from reconciler.vendors.matillion.compiler.variables import defaults_of, handed_on, values_of
 
 __all__ = ["translated", "values_of"]
@@ -38,8 +38,8 @@ def translated(job: Runnable, stage: Stage) -> Runnable:
     ours = _validated(job, document, obstacles)
     values = {name: Value(text, trusted=True) for name, text in values_of(job, stage.environment).items()}
     values |= {name: Value(text, trusted=False) for name, text in (stage.given or {}).items()}
-    rehearsal = Rehearsal(dict(zip(tasks, ours.tasks, strict=True)), values, stage.given is not None)
-    dialect = _rehearse(job, rehearsal, dialects if has_sql else dialects[:1], connection, obstacles)
+    preflight = Preflight(dict(zip(tasks, ours.tasks, strict=True)), values, stage.given is not None)
+    dialect = _preflight(job, preflight, dialects if has_sql else dialects[:1], connection, obstacles)
     obstacles.check()
     defaults = document.get("defaults", {}) | {"dialect": dialect}
     return _validated(job, document | {"defaults": defaults}, obstacles) if has_sql else ours
@@ -86,9 +86,9 @@ def _connection(job: Runnable, stage: Stage, obstacles: Obstacles) -> Connection
     return None
 
 
-def _rehearse(
+def _preflight(
     job: Runnable,
-    rehearsal: Rehearsal,
+    preflight: Preflight,
     dialects: tuple[str, ...],
     connection: Connection | None,
     obstacles: Obstacles,
@@ -97,7 +97,7 @@ def _rehearse(
     target = connection and dialect_of_url(connection.url)
     dialects = (target,) if target in dialects else dialects
     faults = {dialect: Obstacles(job) for dialect in dialects}
-    scripts = {dialect: rehearsal.script(dialect, target or dialect, faults[dialect]) for dialect in dialects}
+    scripts = {dialect: preflight.script(dialect, target or dialect, faults[dialect]) for dialect in dialects}
     first, *others = [dialect for dialect in dialects if not faults[dialect].reasons] or dialects[:1]
     obstacles.reasons += faults[first].reasons
     if connection and any(
