@@ -27,7 +27,6 @@ _JSON_HINTS = {
     "\xa0": "; replace the no-break spaces with plain ones",
 }
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 def _check_size(content: bytes) -> None:
@@ -38,16 +37,13 @@ def _check_size(content: bytes) -> None:
             raise Unreadable(1, f"more than {MOST_VALUES:,} lines, or commas and brackets; split the file")
 
 
-def _read_flawless_json(content: bytes) -> Any:
-    """Three times as fast as `json` with a check of keys, but it cannot say what is wrong."""
+def _read_compact_json(content: bytes) -> Any:
+    """Reads JSON as Matillion writes it, three times as fast as `json`. Returns None for any other."""
     from msgspec.json import Decoder, encode
 
     with suppress(ValueError, RecursionError):
         value = Decoder(float_hook=str).decode(content)
-        if (written := encode(value)) == content:  # As Matillion writes it.
-            return value
-        # A key that stands twice is written back once, and so with a colon fewer.
-        if written.count(b":") == content.count(b":") and not _ESCAPED_COLON.search(content):
+        if encode(value) == content:  # So no key stands twice.
             return value
     return None
 
@@ -115,7 +111,7 @@ class File:
         return lines_by_path(self._as_yaml)
 
     def _read_json(self) -> Any:
-        return _read_flawless_json(self.content) or self._read_any_json()
+        return _read_compact_json(self.content) or self._read_any_json()
 
     def _read_any_json(self) -> Any:
         duplicated = False

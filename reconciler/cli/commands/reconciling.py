@@ -94,7 +94,6 @@ def plan(
     with failures_as(output, None if location.is_git else location.local_path):
         _clear_the_way(out)
         desired, deployed = location.read_with_base(base) if base else (location.read(), None)
-        _leave_until_exit(desired)
         with_impact = output is Review.MARKDOWN
         if url := desired.settings.target_given(target):
             deploying.refuse(out=out)
@@ -204,12 +203,6 @@ def _clear_the_way(out: Path | None) -> None:
         out.unlink()
     elif out and out.is_file() and out.stat().st_size:
         raise ReconcileError(f"{out} exists and is not a saved plan; choose another name")
-
-
-def _leave_until_exit(desired: Desired) -> None:
-    """Freeing it takes 3% of a large plan's time. A cycle waits for a collection, and none comes."""
-    cycle: list[object] = [desired]
-    cycle.append(cycle)
 
 
 def _plan(
