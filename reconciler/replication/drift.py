@@ -65,7 +65,7 @@ class Fit:
 def fit(choice: Choice, dialect: str, destination: Connector, existing: Table | None) -> Fit:
     """Changes nothing. Raises where the table cannot take the source's values."""
     fresh = [
-        destination.column_for(column, dialect, len(choice.key) * (column.name in choice.key))
+        destination.column_for(column, dialect, len(choice.key) if column.name in choice.key else 0)
         for column in choice.wanted
     ]
     result = Fit(_markers(choice, destination))
@@ -152,7 +152,7 @@ def _settled(choice: Choice, wanted: Column, fresh: Column, old: Column, destina
     if joined == fresh.type:
         wider = fresh._replace(name=old.name, is_required=old.is_required)
     else:
-        declared, type_ = destination.declare(joined, len(choice.key) * (fresh.name in choice.key))
+        declared, type_ = destination.declare(joined, len(choice.key) if fresh.name in choice.key else 0)
         # Where the destination has no such type, the column stays and each value is checked against it.
         wider = old._replace(type=type_, declared=declared) if type_.holds(old.type) else old
     return wider if destination.can_widen(old, wider) else old

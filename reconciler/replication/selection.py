@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -246,7 +246,7 @@ def _query(task: Replicate, source: Connector, session: Session) -> Table:
         raise TaskError("`query` holds one SELECT")
     table = Table(TableName.parse(task.to or ""), (), query=parts[0])
     # A query in the source's own dialect may be beyond sqlglot, and runs all the same.
-    with suppress(*[TaskError] * (dialect == source.dialect)):
+    with suppress(TaskError) if dialect == source.dialect else nullcontext():
         table = _analysed(table, dialect, source)
     table = table._replace(columns=source.describe_query(table.query or ""))
     return table._replace(key=tuple(table.require(name).name for name in table.key))

@@ -96,7 +96,7 @@ def parse_cron(text: str) -> Cron:
             "or 6 or 7 for Quartz, with no spaces inside a list"
         )
     unix = len(parts) == 5
-    second, minute, hour, day, month, weekday, year = islice([*["0"] * unix, *parts, "*"], 7)
+    second, minute, hour, day, month, weekday, year = islice(["0", *parts, "*"] if unix else [*parts, "*"], 7)
     cron = Cron(
         text=" ".join(parts),
         seconds=expand(fields.SECOND, second),

@@ -45,7 +45,7 @@ def _unit(values: tuple[int, ...], unit: str, size: int) -> str:
         return f"every {unit}"
     if len(values) > 2 and size % values[1] == 0 and values == tuple(range(0, size, values[1])):
         return f"every {values[1]} {unit}s"
-    return f"{unit}{'s' * (len(values) > 1)} {_spans(values)}"
+    return f"{unit}{'s' if len(values) > 1 else ''} {_spans(values)}"
 
 
 @lru_cache(maxsize=1024)

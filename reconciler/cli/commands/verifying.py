@@ -121,7 +121,7 @@ def _report_text(report: VerifyReport) -> Iterator[str]:
             ]
             if keys:
                 rest = getattr(each, kind) - len(keys[:_ROWS_SHOWN])
-                named = [*keys[:_ROWS_SHOWN], *[f"{rest:,} more"] * bool(rest)]
+                named = [*keys[:_ROWS_SHOWN], f"{rest:,} more"] if rest else keys[:_ROWS_SHOWN]
                 yield f"{each.name}, {kind}: {'; '.join(named)}"
     yield from (f"Warning: {warning}" for each in report.tables for warning in each.warnings)
     if any(each.extra and not each.change_tracking for each in report.tables):
@@ -138,7 +138,9 @@ def _report_text(report: VerifyReport) -> Iterator[str]:
 def _number(found: TableReport, field: str) -> str | None:
     value = getattr(found, field)
     is_rough = found.is_estimate and field in ("source_count", "destination_count")
-    return None if value is None else f"{'~' * is_rough}{value:,}"
+    if value is None:
+        return None
+    return f"~{value:,}" if is_rough else f"{value:,}"
 
 
 def _verdict(found: TableReport) -> str:

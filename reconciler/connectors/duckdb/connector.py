@@ -95,9 +95,8 @@ class DuckDb(Connector):
 
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         query = f"SELECT table_name FROM duckdb_tables() WHERE {self._in(schema)}"
-        query += (
-            f" UNION SELECT view_name FROM duckdb_views() WHERE {self._in(schema)} AND NOT internal" * views
-        )
+        if views:
+            query += f" UNION SELECT view_name FROM duckdb_views() WHERE {self._in(schema)} AND NOT internal"
         return [name for (name,) in self.rows(query)]
 
     def locate(self, name: TableName) -> TableName:
@@ -146,7 +145,8 @@ class DuckDb(Connector):
 
     def qualified(self, name: TableName) -> str:
         """A schema may have the file's name, and then two parts are ambiguous."""
-        return f"{self._database}." * bool(name.schema) + super().qualified(name)
+        qualified = super().qualified(name)
+        return f"{self._database}.{qualified}" if name.schema else qualified
 
     def readable(self, column: Column) -> str:
         name = self.quote(column.name)

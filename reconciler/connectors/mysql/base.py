@@ -170,7 +170,9 @@ class MySqlBase(Connector):
     def tables(self, schema: str | None, views: bool = False) -> list[str]:
         here = f"table_schema = {self.literal(schema or self.default_schema())}"
         query = f"SELECT table_name FROM information_schema.tables WHERE {here}"
-        return [name for (name,) in self.rows(query + " AND table_type != 'VIEW'" * (not views))]
+        if not views:
+            query += " AND table_type != 'VIEW'"
+        return [name for (name,) in self.rows(query)]
 
     def _is_table(self, name: TableName) -> str:
         schema = self.literal(name.schema or self.default_schema())
@@ -346,7 +348,7 @@ class MySqlBase(Connector):
         self.drop(aside)
 
     def widen_column(self, table: TableName, column: Column) -> None:
-        declared = column.declared + " NOT NULL" * column.is_required
+        declared = f"{column.declared} NOT NULL" if column.is_required else column.declared
         self.execute(f"ALTER TABLE {self.qualified(table)} MODIFY {self.quote(column.name)} {declared}")
 
     def allow_nulls(self, table: TableName, column: Column) -> None:

@@ -36,7 +36,7 @@ class Merge:
         return self._db.count(Selection(self._target, (), self.live_conditions()))
 
     def live_conditions(self) -> tuple[str, ...]:
-        return (*[self._is_live()] * any(self._markers), *self._within)
+        return (self._is_live(), *self._within) if any(self._markers) else tuple(self._within)
 
     def live_keys(self) -> Selection:
         return Selection(self._target, self._target.key_columns, self.live_conditions())

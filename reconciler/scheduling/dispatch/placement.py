@@ -106,7 +106,7 @@ class Placement:
 
     def _serving(self, queue: str) -> list[Row]:
         """The system jobs stay with the scheduler, unless a worker names their queue."""
-        implied = [queue] * (queue != SYSTEM_QUEUE.name)
+        implied = [] if queue == SYSTEM_QUEUE.name else [queue]
         return [worker for worker in self._workers if queue in (json.loads(worker.queues) or implied)]
 
     def _with_room(self, workers: list[Row]) -> list[Row]:

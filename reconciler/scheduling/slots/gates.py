@@ -29,7 +29,7 @@ def hold(unit: UnitOfWork, request: Request, memory: Memory, instant: Instant) -
             return objection
     most = schedule.max_runs_per_day
     if most and memory.day == _day(schedule, instant) and memory.runs_that_day >= most:
-        return f"it has had its {most} run{'s' * (most > 1)} for {memory.day}"
+        return f"it has had its {most} {'runs' if most > 1 else 'run'} for {memory.day}"
     return None
 
 

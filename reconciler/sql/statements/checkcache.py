@@ -82,9 +82,12 @@ def write_checkcache(task: Mapping[str, Any]) -> str:
             "AGAINST",
             bracketed(against["table"]) if is_plain else f"({against.get('query') or select_of(against)})",
         ]
-    words += ["WITH REPAIR"] * task.get("repair", False)
-    words += ["SKIP MODIFIED"] * (task.get("compare") == "keys")
-    words += ["SKIP DELETED"] * task.get("keepExtra", False)
+    if task.get("repair"):
+        words.append("WITH REPAIR")
+    if task.get("compare") == "keys":
+        words.append("SKIP MODIFIED")
+    if task.get("keepExtra"):
+        words.append("SKIP DELETED")
     words += [
         f"{word} {_written(task[field])}"
         for word, field in (("START", "since"), ("END", "until"))

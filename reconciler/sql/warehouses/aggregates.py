@@ -53,7 +53,7 @@ def _average(average: exp.Expr, kind: Kind | None, pair: Pair) -> exp.Expr | Non
     if kind or pair.is_snowflake:
         return pair.exact(average, kind) if kind in EXACT else None
     least = average.transform(lambda node: exp.Min(this=node.this) if isinstance(node, exp.Avg) else node)
-    type_name = f"LOWER(CAST({'PG_' * pair.is_postgres}TYPEOF($2) AS TEXT))"
+    type_name = f"LOWER(CAST({'PG_TYPEOF' if pair.is_postgres else 'TYPEOF'}($2) AS TEXT))"
     return pair.sql(f"CASE WHEN {type_name} IN ({_INTEGERS}) THEN TRUNC($1) ELSE $1 END", average, least)
 
 

@@ -74,7 +74,8 @@ def date_diff(pair: Pair, unit: exp.Expr, start: exp.Expr, end: exp.Expr) -> exp
     part = part_of(unit, _UNITS if pair.is_snowflake else tuple(each for each in _UNITS if each != "week"))
     if part in _IN_A_YEAR:
         template = f"(EXTRACT(year FROM $2) - EXTRACT(year FROM $1)) * {_IN_A_YEAR[part]}"
-        template += f" + EXTRACT({part} FROM $2) - EXTRACT({part} FROM $1)" * (part != "year")
+        if part != "year":
+            template += f" + EXTRACT({part} FROM $2) - EXTRACT({part} FROM $1)"
     elif part == "day":
         template = "CAST($2 AS DATE) - CAST($1 AS DATE)"
     else:

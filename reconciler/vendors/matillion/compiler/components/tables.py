@@ -65,7 +65,7 @@ def _column(step: Step, name: str, type_: str, size: str, scale: str, is_require
     return exp.ColumnDef(
         this=quoted(step.folded(name)),
         kind=column_type(type_, size, scale, step.dialect),
-        constraints=[exp.ColumnConstraint(kind=exp.NotNullColumnConstraint())] * is_required,
+        constraints=[exp.ColumnConstraint(kind=exp.NotNullColumnConstraint())] if is_required else [],
     )
 
 
