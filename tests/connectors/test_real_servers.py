@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from decimal import Decimal
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -14,6 +15,7 @@ from tests.support.databases import Database
 from tests.support.pgbouncer import PROGRAM, PgBouncer
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.servers import missing, mysql_server
+from tests.tasks.test_transformations import transform
 
 UNFRIENDLY = ["postgres", "pooled", "mysql"]
 PAIRS = [(a, b) for a in (*UNFRIENDLY, "duckdb") for b in (*UNFRIENDLY, "duckdb") if not a == b == "duckdb"]
@@ -95,6 +97,47 @@ def test_each_mode_works_the_second_time_too(strictly, source, destination):
     assert copy.destination.get("keyless", ROWS) == copy.destination.get("hashed", ROWS) == rows
     copy.run(to="hashed", key=[])
     assert copy.run(to="hashed") == 0
+
+
+@pytest.fixture
+def pooled(postgres, database):
+    """A database with two tables named t, and the same behind a pooler."""
+    if not PROGRAM:
+        missing("PgBouncer")
+    direct = database("postgres")
+    direct("CREATE SCHEMA other", "CREATE TABLE public.t (n int)", "CREATE TABLE other.t (n int)")
+    with closing(PgBouncer(postgres.port, direct("SELECT current_user")[0][0])) as server:
+        yield direct, SimpleNamespace(url=direct.url.replace(f":{postgres.port}/", f":{server.port}/"))
+
+
+@pytest.mark.parametrize("transaction", [True, False])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "SET search_path = other",
+        "-- why\nset session search_path to other",
+        "SELECT pg_catalog.set_config('search_path', 'other', false)",
+    ],
+)
+def test_a_setting_holds_in_each_transaction_behind_a_pooler(pooled, setting, transaction):
+    direct, through_pooler = pooled
+    scripts = [
+        f"{setting}; INSERT INTO t VALUES (1); COMMIT; INSERT INTO t VALUES (2)",
+        "BEGIN; SET search_path = public; ROLLBACK; BEGIN; INSERT INTO t VALUES (3); COMMIT",
+        "INSERT INTO t VALUES (4); RESET search_path; COMMIT; INSERT INTO t VALUES (5)",
+    ]
+    tasks = [{"sql": sql, "transaction": transaction} for sql in scripts]
+    assert transform(through_pooler, *tasks).error is None
+    assert (direct("TABLE other.t"), direct("TABLE public.t")) == ([(1,), (2,), (3,), (4,)], [(5,)])
+
+
+def test_a_statement_that_could_lose_its_setting_is_refused_behind_a_pooler(pooled):
+    _, through_pooler = pooled
+    assert transform(through_pooler, "VACUUM t").error is None
+    assert (
+        "connect to the server directly"
+        in transform(through_pooler, "SET search_path = other; VACUUM t").error
+    )
 
 
 @pytest.mark.parametrize("source", ["postgres", "pooled"])

@@ -1,6 +1,7 @@
 """PostgreSQL through psycopg: for SQL tasks, and to pass binary rows from one server to another unread."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from select import select
 from time import sleep
 
@@ -10,6 +11,7 @@ from psycopg import pq
 from reconciler.connectors.connecting import Address
 from reconciler.connectors.connector import Connector
 from reconciler.connectors.postgres.base import Postgres
+from reconciler.connectors.postgres.pooling import LocalSettings
 from reconciler.connectors.reader import Result
 from reconciler.connectors.tables import Column, Selection, Table
 from reconciler.errors import TaskError
@@ -21,16 +23,26 @@ _COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")
 
 
 class LibpqPostgres(Postgres):
-    def __init__(self, url: str) -> None:
+    _local_settings: LocalSettings | None = None
+
+    def __init__(self, url: str, is_for_scripts: bool = False) -> None:
         super().__init__(url)
         self.driver = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
         self.configure(self.driver.fileno())
+        # A pooler greets its clients with a process id of its own.
+        if is_for_scripts and str(self.driver.info.backend_pid) != self._facts.identity.process:
+            self._local_settings = LocalSettings(self.driver)
 
     def log_notice(self, notice: psycopg.errors.Diagnostic) -> None:
         level = "warning" if notice.severity_nonlocalized == "WARNING" else "info"
         self.log(level, f"{notice.severity}: {notice.message_primary}")
 
     def run(self, statement: str, most_rows: int | None) -> Result:
+        if self._local_settings:
+            return self._local_settings.run(statement, partial(self._send, most_rows=most_rows))
+        return self._send(statement, most_rows)
+
+    def _send(self, statement: str, most_rows: int | None) -> Result:
         with self.liveness:
             cursor = self.driver.execute(statement.encode())
         has_result = cursor.description is not None
@@ -143,7 +155,7 @@ def _cell(result: pq.abc.PGresult, row: int, column: int) -> str | None:
 
 
 def connect(address: Address) -> Connector:
-    connector = LibpqPostgres(address.url)
+    connector = LibpqPostgres(address.url, address.is_for_scripts)
     if address.is_for_scripts:
         connector.driver.add_notice_handler(connector.log_notice)
     return connector
