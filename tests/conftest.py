@@ -4,11 +4,9 @@ from compileall import compile_dir
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.copying import Copy
-from tests.support.databases import new_database
 from tests.support.project import REPOSITORY, Project
 
-pytest_plugins = ["tests.support.git", "tests.support.servers"]
+pytest_plugins = ["tests.support.git", "tests.support.servers", "tests.support.database_fixtures"]
 
 settings.register_profile(
     "seeded",
@@ -37,13 +35,3 @@ def project(tmp_path):
 @pytest.fixture
 def outside_ci(monkeypatch):
     monkeypatch.delenv("CI", raising=False)
-
-
-@pytest.fixture
-def database(request, tmp_path):
-    return lambda kind: new_database(kind, request, tmp_path)
-
-
-@pytest.fixture
-def between(database, tmp_path):
-    return lambda source, destination: Copy(database(source), database(destination), tmp_path)

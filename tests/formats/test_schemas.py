@@ -4,9 +4,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from reconciler.formats.dialects import FILE_WRITERS
 from reconciler.formats.schemas import schemas
 from reconciler.sources.folder import read_folder
-from reconciler.vendors.matillion.format.jobs import GIT_SUFFIXES
 from tests.support.project import REPOSITORY
 
 SCHEMAS = {path.name: json.loads(path.read_text()) for path in (REPOSITORY / "schemas").glob("*.json")}
@@ -39,7 +39,7 @@ def test_every_example_fits_its_schema(root):
     assert list(desired.problems) == []
     assert errors(yaml.safe_load((root / "reconcile.yaml").read_text()), "settings.json") == []
     for file in {declared.origin.file for declared in desired.resources.values()}:
-        if file.lower().endswith(GIT_SUFFIXES):  # Matillion writes these, so no editor needs a schema.
+        if file.lower().endswith(tuple(FILE_WRITERS)):  # Matillion writes these, so no editor needs a schema.
             continue
         for document in yaml.safe_load_all((root / file).read_text()):
             assert any(not errors(document, name) for name in SCHEMAS), (file, errors(document))
