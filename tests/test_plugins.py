@@ -16,7 +16,7 @@ def test_each_part_is_where_the_registry_says(group):
     assert all(map(resolve_name, PARTS[group].values()))
 
 
-def test_the_core_applies_and_runs_with_the_vendors_removed(tmp_path):
+def test_the_core_applies_and_runs_with_the_vendors_removed(tmp_path, outside_ci):
     core, project = tmp_path / "core", tmp_path / "project"
     shutil.copytree(REPOSITORY / "reconciler", core / "reconciler", ignore=shutil.ignore_patterns("vendors"))
     project.mkdir()
