@@ -59,13 +59,15 @@ class Address(NamedTuple):
 
     @property
     def is_in_memory(self) -> bool:
-        return self.connector in ("sqlite", "duckdb") and self._replace(is_source=False).file() == ":memory:"
+        return self.connector in ("sqlite", "duckdb") and self._file_name() == ":memory:"
+
+    def _file_name(self) -> str:
+        return self.url.partition("://")[2].partition("?")[0].removeprefix("/") or ":memory:"
 
     def file(self) -> str:
         """The path in `scheme:///relative` or `scheme:////absolute`."""
-        name = self.url.partition("://")[2].partition("?")[0].removeprefix("/")
-        if name in ("", ":memory:"):
-            return ":memory:"
+        if (name := self._file_name()) == ":memory:":
+            return name
         path = os.path.join(self.root, name)  # noqa: PTH118
         if self.is_source and not os.path.exists(path):  # noqa: PTH110
             raise TaskError(f"the database file {path} does not exist")

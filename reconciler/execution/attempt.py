@@ -52,7 +52,7 @@ class Attempt:
         assert isinstance(job, Runnable)
         options = RunOptions.loads(order.options)
         self._job, self._order, self._held = job, order, held
-        self._scope = Scope(order, options, job.name)
+        self._scope = Scope(order, options, job)
         self.journal = Journal(order, job.verbosity, self._scope.redact, send)
         self._session = Session(job, order, options, self._scope, self.journal.log)
         self._workspace = Workspace(order.root, order.files if job.files else None)

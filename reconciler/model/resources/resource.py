@@ -125,6 +125,10 @@ class Resource(Model):
         """The normal form, secrets included: two resources are equal when their specs are."""
         return self.model_dump_json(exclude_defaults=True)
 
+    def masked_spec(self) -> str:
+        """The spec with secrets hidden. It equals the spec where there are none."""
+        return self.model_dump_json(exclude_defaults=True, context=MASKED)
+
     def plain(self) -> dict[str, Any]:
         """The spec as plain data, secrets included."""
         return self.model_dump(mode="json", exclude_defaults=True)

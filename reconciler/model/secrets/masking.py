@@ -63,8 +63,8 @@ def mask_value(value: str) -> str:
 
 
 def _masked(text: str, spans: Iterable[Span], placeholder: str = KEEP_STORED) -> str:
-    literals = (span for span in spans if not _ONLY_REFERENCES.fullmatch(text, *span))
-    return replace_spans(text, literals, placeholder)
+    literals = [span for span in spans if not _ONLY_REFERENCES.fullmatch(text, *span)]
+    return replace_spans(text, literals, placeholder) if literals else text
 
 
 def replace_spans(text: str, spans: Iterable[Span], placeholder: str) -> str:

@@ -76,7 +76,7 @@ class _Trial:
             return
         order = self._order(job, {role: self._url(key) for role, key in connections.items()})
         order = order._replace(files={path: self._blobs[digest] for path, digest in job.contents.items()})
-        scope = Scope(order, RunOptions(), job.name)
+        scope = Scope(order, RunOptions(), job)
         with Session(job, order, RunOptions(), scope, lambda level, message: None) as session:
             names = {id(task): name for name, task in job.named_tasks.items()}
             for path, task in job.all_tasks():
@@ -90,7 +90,7 @@ class _Trial:
     def works(self, key: Key, job: Runnable | None) -> bool:
         if key in self._known and key not in self._verdicts:
             self._verdicts[key] = False
-            scope = Scope(self._order(job, {}), RunOptions(), "")
+            scope = Scope(self._order(job, {}), RunOptions(), job)
             with self._noting(self._known[key], ("url",), scope):
                 check_connection(Address(scope.url(self._url(key)), self._root, key not in self._written))
                 self._verdicts[key] = True

@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 from reconciler.errors import TaskError, did_you_mean
-from reconciler.model.resources.kinds import parse_spec
+from reconciler.model.resources.jobs import Runnable
 from reconciler.model.runs import Order, RunOptions
 from reconciler.model.secrets.masking import hidden_parts, literal_secrets, mask_sql, mask_url, mask_values
 from reconciler.model.secrets.names import is_secret_name
@@ -26,7 +25,8 @@ _LONGEST_IN_A_LABEL = 100
 
 
 class Scope:
-    def __init__(self, order: Order, options: RunOptions, job: str) -> None:
+    def __init__(self, order: Order, options: RunOptions, job: Runnable | None) -> None:
+        """`job` is None for a connection that is tried by itself."""
         self.status = "RUNNING"
         self._order = order
         self._timezone = options.timezone
@@ -142,7 +142,8 @@ class Scope:
     def _hide_declared_secrets(self) -> None:
         """From the start, since a task may print what only a later one names, or an earlier attempt did."""
         order = self._order
-        self.hide(*_literal_secrets_of(order.spec))
+        if self._job and self._job.masked_spec() != order.spec:
+            self.hide(*literal_secrets(self._job.plain(), self._job.document()))
         self.hide_named(order.variables)
         for path, content in order.files.items():
             if path.lower().endswith(".sql"):
@@ -227,18 +228,10 @@ class Scope:
         return {
             "run.id": str(order.run_id),
             "run.attempt": str(order.attempt),
-            "run.job": self._job,
+            "run.job": self._job.name if self._job else "",
             "run.status": self.status,
             "run.date": str(to_datetime(order.due_at, local).date()),
             "run.dueAt": format_instant(order.due_at, local),
             "run.previousDueAt": format_instant(order.previous_due_at, local),
             "run.now": format_instant(now(), local),
         }
-
-
-@lru_cache(maxsize=64)
-def _literal_secrets_of(spec: str) -> tuple[str, ...]:
-    if not spec:
-        return ()
-    job = parse_spec(spec)
-    return tuple(literal_secrets(job.plain(), job.document()))
