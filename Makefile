@@ -22,7 +22,9 @@ test: .venv/installed
 
 # The tests of loads, with MySQL itself in MariaDB's place.
 MYSQL_VERSIONS ?= 8.4 9.6
-LOAD_TESTS := tests/replication tests/connectors/test_conformance.py tests/connectors/test_real_servers.py
+LOAD_TESTS := $(patsubst %,tests/connectors/test_%.py,conformance real_servers) \
+  $(patsubst %,tests/replication/test_%.py,modes guards incremental convergence fidelity verify wildcards \
+    prepared_tables absent_rows departures)
 test-mysql: .venv/installed
 	for version in $(MYSQL_VERSIONS); do \
 	  .ci/install-mysql $$version && \
