@@ -77,16 +77,14 @@ def settle_and_check(project, jobs=JOBS):
     service, end = project.service, project.service.clock()
     for number in range(jobs):
         service.pause(f"j{number}")
-    eventually(
-        lambda: (
-            sum(
-                run.status == "NOT_STARTED" and run.job.startswith("j") and run.due_at >= end
-                for run in service.runs(limit=1000)
-            )
-            >= jobs
-        ),
-        120,
-    )
+
+    def paused_slots():
+        runs = (run for run in service.runs(limit=1000) if run.job.startswith("j"))
+        return [run.due_at for run in runs if (run.reason or "").startswith("paused")]
+
+    eventually(lambda: len(paused_slots()) >= jobs, 120)
+    # A pause also holds a slot that was due, but that a late tick had yet to fire.
+    end = min(end, *paused_slots())
     eventually(lambda: not any(queue.running or queue.waiting for queue in service.status().queues), 300)
     runs = [run for run in service.runs(limit=10**9) if run.due_at < end and run.job.startswith("j")]
     faults = (project.root / "faults").read_text().splitlines() if (project.root / "faults").exists() else []
