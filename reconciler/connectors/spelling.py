@@ -90,3 +90,9 @@ class Spelling:
         table = self.quote(selection.table.name.name)
         order = ", ".join(f"{table}.{self.quote(column.name)}" for column in selection.columns)
         return f"{self.select(selection, expressions)} ORDER BY {order}"
+
+
+def quoted_pieces(text: str, size: int) -> list[str]:
+    """The text as literals of at most `size` characters, for a database that limits their length."""
+    pieces = (text[start : start + size] for start in range(0, len(text) or 1, size))
+    return ["'" + piece.replace("'", "''") + "'" for piece in pieces]

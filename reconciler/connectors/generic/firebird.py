@@ -16,6 +16,7 @@ from reconciler.connectors.generic.firebird_types import FIELDS, MOMENT, TIME, c
 from reconciler.connectors.generic.standard import Standard
 from reconciler.connectors.generic.types import base_name
 from reconciler.connectors.reader import Result
+from reconciler.connectors.spelling import quoted_pieces
 from reconciler.connectors.tables import Column, Selection, StaleSnapshot, Table
 from reconciler.errors import TaskError
 from reconciler.model.tasks.column_types import NUMERIC, Kind, Type, decimal
@@ -197,9 +198,7 @@ class Firebird(Standard):
         return type_._replace(size=MOMENT.size) if base_name(declared) == "TIMESTAMP" else type_
 
     def text_literal(self, text: str) -> str:
-        starts = range(0, len(text) or 1, _CHARACTERS_IN_A_LITERAL)
-        pieces = (text[start : start + _CHARACTERS_IN_A_LITERAL] for start in starts)
-        spelt = ["'" + piece.replace("'", "''") + "'" for piece in pieces]
+        spelt = quoted_pieces(text, _CHARACTERS_IN_A_LITERAL)
         return spelt[0] if len(spelt) == 1 else " || ".join(f"CAST({each} AS {_LONG_TEXT})" for each in spelt)
 
     def moment_literal(self, moment: datetime) -> str:

@@ -9,6 +9,7 @@ from sqlalchemy.dialects import oracle
 
 from reconciler.connectors.generic.standard import Standard
 from reconciler.connectors.generic.types import base_name
+from reconciler.connectors.spelling import quoted_pieces
 from reconciler.connectors.tables import Column
 from reconciler.model.tasks.column_types import INTEGER_DIGITS, NUMERIC, Kind, Type, decimal
 
@@ -98,9 +99,7 @@ class Oracle(Standard):
         return str(int(value)) if isinstance(value, bool) else super().literal(value)
 
     def text_literal(self, text: str) -> str:
-        starts = range(0, len(text) or 1, _CHARACTERS_IN_A_LITERAL)
-        pieces = (text[start : start + _CHARACTERS_IN_A_LITERAL] for start in starts)
-        spelt = ["'" + piece.replace("'", "''") + "'" for piece in pieces]
+        spelt = quoted_pieces(text, _CHARACTERS_IN_A_LITERAL)
         return spelt[0] if len(spelt) == 1 else " || ".join(f"TO_CLOB({piece})" for piece in spelt)
 
     def moment_literal(self, moment: datetime) -> str:
